@@ -121,7 +121,7 @@ def read(
         rows += markers.rows()
     if server.origins.interpreters:
         lines = PythonLines(shared, contexts, row_of, ran, server.origins.interpreters)
-        rows += lines.rows(caches, _run_seconds(rows) if timing else 0.0)
+        rows += times.with_counting(list(lines.rows(caches, _run_seconds(rows) if timing else 0.0)))
     arrays = None
     if caches:
         used = Arrays(shared, contexts, row_of, ran, caches)

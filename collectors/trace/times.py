@@ -16,6 +16,9 @@ from profroof.data.run import Scope, quantities
 # return or indirect jump; each mask or string that is measured; and each instruction that is checked for
 # changes.
 UPDATE_NS, TRANSFER_NS, MEASUREMENT_NS, CHECK_NS = 0.4, 1.5, 2.0, 1.5
+# The translations and counters of about so many blocks stay in the core's caches and predictors. Any other
+# may miss in each of them whenever it runs; and so does the code that runs after a block's translation.
+_RESIDENT_BLOCKS, COLD_NS, FIRST_NS = 2048, 25.0, 10_000.0
 # A sample stands for at most so many executions of its block, and then for so many times as much of its
 # function.
 _MOST_BLOCK_SCALE, _MOST_FUNCTION_SCALE = 20, 4
@@ -38,7 +41,8 @@ def counting_ns(ran: Ran, writable_files: Iterable[int]) -> Table:
     )
     each += CHECK_NS * accounts.lengths * np.isin(accounts.files, list(writable_files))
     each += UPDATE_NS * np.maximum(updates, 0) / np.maximum(quiet, 1)
-    return (each * executions).astype(np.int64)
+    each += COLD_NS * (np.argsort(np.argsort(-executions)) >= _RESIDENT_BLOCKS)
+    return (each * executions + FIRST_NS * (quiet > 0)).astype(np.int64)
 
 
 @dataclass

@@ -41,8 +41,8 @@ class SlowedByCounting(Found, frozen=True):
 
     def statement(self) -> Statement:
         return Statement(
-            f"Up to {units.percent(self.share)} of its time went on counting, which slows tiny calls and"
-            " short loops. Its counts hold, and its rates may be too low.",
+            f"Up to {units.percent(self.share)} of its time went on counting, which slows tiny calls,"
+            " short loops and cold code. Its counts hold, and its rates may be too low.",
             "If the program is safe to run again, record with --rerun, which times a native run.",
             {"counting_share": self.share, "counting_seconds": self.seconds},
         )
