@@ -53,9 +53,13 @@ class Accounts:
         return {name: amount for name, amount in zip(self.names, amounts.tolist(), strict=True) if amount}
 
 
-def read(shared: SharedFile, forms: Forms, paths: list[str], numbers: Table) -> Accounts:
+def read_sources(shared: SharedFile, numbers: Table) -> NDArray[Any]:
     content = shared.read_bytes(Header.BLOCKS, shared.read(Header.ACCOUNTS_USED) * SOURCE.size)
-    sources = np.frombuffer(content, _SOURCE)[numbers]
+    return np.frombuffer(content, _SOURCE)[numbers]
+
+
+def read(shared: SharedFile, forms: Forms, paths: list[str], numbers: Table) -> Accounts:
+    sources = read_sources(shared, numbers)
     counts, is_lanes = sources["instructions"].astype(np.int64), sources["traits"] & Trait.LANES != 0
     firsts = np.cumsum(counts) - counts
     places = np.repeat(sources["first"] - firsts, counts) + np.arange(counts.sum())

@@ -9,10 +9,10 @@ import numpy as np
 from profroof.collectors.isa.operation import Operation
 from profroof.collectors.protocol import Place
 from profroof.collectors.timemodel.layout import Event
-from profroof.collectors.timemodel.native import EVENT
+from profroof.collectors.timemodel.native import EVENT, Records
 from profroof.collectors.timemodel.trace import Block, Operands, Speed, String, Trace, Window
-from profroof.collectors.trace.accounts import Table
-from profroof.collectors.trace.layout import SOURCE, SOURCE_FIELDS, Captures, Header, Limit, Probe
+from profroof.collectors.trace.accounts import Table, read_sources
+from profroof.collectors.trace.layout import Captures, Header, Limit, Probe
 from profroof.collectors.trace.shared_file import SharedFile
 from profroof.collectors.trace.totals import Ran
 from profroof.collectors.trace.x86 import FORM_BYTES
@@ -44,7 +44,7 @@ def read(shared: SharedFile, ran: Ran, row_of: Table, caches: Sequence[Cache]) -
         window.events["number"][is_block] = index_of[window.events["number"][is_block]]
     return Trace(
         caches,
-        [_block(shared, ran, row, len(caches)) for row in np.flatnonzero(is_used).tolist()],
+        _blocks(shared, ran, np.flatnonzero(is_used), len(caches)),
         windows,
         list(_strings(ran, len(caches))),
         [Operands(int(index_of[row_of[account]]), *masks) for account, *masks in operands.tolist()],
@@ -77,26 +77,31 @@ def _place(ran: Ran, row: int) -> Place:
     return Place(ran.accounts.paths[ran.accounts.files[row]], int(ran.accounts.offsets[row]))
 
 
-def _block(shared: SharedFile, ran: Ran, row: int, levels: int) -> Block:
-    source = SOURCE.unpack(
-        shared.read_bytes(Header.BLOCKS + int(ran.numbers[row]) * SOURCE.size, SOURCE.size)
-    )
-    first, count = (source[SOURCE_FIELDS.index(name)] for name in ("first", "instructions"))
-    numbers = struct.unpack(f"<{count}I", shared.read_bytes(Header.INSTRUCTIONS + 4 * first, 4 * count))
-    forms = [_FORM.unpack_from(shared.header, Header.FORMS + number * FORM_BYTES) for number in numbers]
-    place = _place(ran, row)
-    return Block(
-        ran.scopes[ran.functions[row]],
-        place,
-        max(int(ran.words[row, 0]), 0),
-        (float(ran.column("fills1")[row]), float(ran.column(f"fills{levels - 1}")[row])),
-        partial(_operations, place.offset, forms),
-    )
+def _blocks(shared: SharedFile, ran: Ran, rows: Table, levels: int) -> list[Block]:
+    """Most are in no window that gets chosen, so their instructions are decoded on demand."""
+    sources = read_sources(shared, ran.numbers[rows])
+    firsts, ends = sources["first"].tolist(), (sources["first"] + sources["instructions"]).tolist()
+    numbers = np.frombuffer(shared.read_bytes(Header.INSTRUCTIONS, 4 * max(ends, default=0)), np.uint32)
+    forms = shared.read_bytes(Header.FORMS, (int(numbers.max(initial=0)) + 1) * FORM_BYTES)
+    fills = np.column_stack([ran.column(f"fills{level}")[rows] for level in (1, levels - 1)]).tolist()
+    return [
+        Block(
+            ran.scopes[ran.functions[row]],
+            place := _place(ran, row),
+            max(int(ran.words[row, 0]), 0),
+            (beyond_second, from_memory),
+            partial(_operations, place.offset, numbers[first:end], forms),
+        )
+        for row, first, end, (beyond_second, from_memory) in zip(
+            rows.tolist(), firsts, ends, fills, strict=True
+        )
+    ]
 
 
-def _operations(offset: int, forms: Sequence[tuple[bytes, int]]) -> list[tuple[int, Operation]]:
+def _operations(offset: int, numbers: Records, forms: bytes) -> list[tuple[int, Operation]]:
     found = []
-    for key, length in forms:
+    for number in numbers.tolist():
+        key, length = _FORM.unpack_from(forms, number * FORM_BYTES)
         found.append((offset, _operation(key, length)))
         offset += length
     return found

@@ -305,6 +305,8 @@ class Trait(IntFlag):
     """It counts the live lanes of its one instruction."""
     MARKED = 8
     """Regions get its counts."""
+    COMPUTES = 16
+    """It has arithmetic that is counted."""
 
 
 # As `struct mapping`: its start, end and offset, the number of its file, and whether it can be rewritten.

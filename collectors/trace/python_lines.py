@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from profroof.collectors.protocol import Row
 from profroof.collectors.trace import totals
 from profroof.collectors.trace.accounts import Table
-from profroof.collectors.trace.bursts import Figures, divided, summed
+from profroof.collectors.trace.bursts import Figures, divided
 from profroof.collectors.trace.layout import EXTENDED_WORDS, Attribution, Limit
 from profroof.collectors.trace.python_places import PythonPlaces
 from profroof.collectors.trace.shared_file import SharedFile
@@ -18,7 +18,8 @@ from profroof.host.topology import Cache
 
 INTERPRETER = Scope(kind="python_line", name="(Python interpreter)")
 # As `struct line_use`.
-_WORDS = ("work_ticks", "wait_ticks", "call_ticks", "executions", "late_bytes", "work", "quiet_work")
+_TICKS = "work_ticks", "wait_ticks", "call_ticks"
+_WORDS = *_TICKS, "variance", "executions", "late_bytes", "work", "quiet_work"
 _USE = np.dtype([("key", "<u8"), *((name, "<i8") for name in _WORDS), ("traffic", "<i8", Limit.LEVELS)])
 _TICK_SECONDS = 1e-3
 # A line is kept from this share of the time, the work or the FLOPs; a callee, of the line's work.
@@ -60,7 +61,7 @@ class PythonLines:
         # A tick in a system call has the block of an earlier one.
         self._ticks, self._waits, self._in_calls = (
             self._by_line(lines * ~is_interpreted if name == "work_ticks" else lines, uses[name])
-            for name in _WORDS[:3]
+            for name in _TICKS
         )
         own = (rows >= 0) & ~is_interpreted
         self._uses, self._threads, self._lines, self._rows = uses[own], threads[own], lines[own], rows[own]
@@ -92,7 +93,7 @@ class PythonLines:
         for line in np.argsort(-shares)[: min((shares >= _LINE_SHARE).sum(), _MOST_LINES)].tolist():
             scope = self._scopes[line]
             own = dict(zip(columns, np.rint(counts[line]).astype(int).tolist(), strict=True))
-            yield from _counted(totals.scope_rows(scope, own, caches), unsure[line])
+            yield from _counted(totals.scope_rows(scope, own, caches), *unsure[line])
             yield Row(scope, quantities.THREADS, int(threads[line]), "estimated")
             if seconds[line] and (scale[line] <= _MOST_SCALE or self._in_calls[line] > ticks[line]):
                 yield from _timed(scope, seconds[line], ticks[line] + self._in_calls[line], scale[line])
@@ -112,7 +113,7 @@ class PythonLines:
             yield Row(self._scopes[line], quantities.CALLED_WORK, work[function], "estimated", callee=callee)
 
     def _counts(self, caches: Sequence[Cache]) -> tuple[Figures, Figures]:
-        """The words and worths of each line; and the share of them that no step saw."""
+        """The words and worths of each line; and the uncertain shares of its FLOPs and of the rest."""
         ran, uses, rows = self._ran, self._uses, self._rows
         by_executions = self._shares(uses["executions"], 0.0)
         by_work = self._shares(uses["work"], by_executions)
@@ -121,21 +122,29 @@ class PythonLines:
         traced = (uses["work"] - uses["quiet_work"]).astype(float)
         for level, seen in enumerate(uses["traffic"].T[: len(caches)]):
             usual = divided(self._by_block(seen), self._by_block(traced))
-            own = self._shares(uses["work"] * np.where(traced > 0, divided(seen, traced), usual), by_work)
-            shares |= dict.fromkeys((f"fills{level}", f"write_backs{level}", "streamed_bytes"), own)
+            rates = np.where(traced > 0, divided(seen, traced), usual)
+            names = f"fills{level}", f"write_backs{level}", "streamed_bytes"
+            shares |= dict.fromkeys(names, self._shares(uses["work"] * rates, by_work))
         executions = by_executions * ran.column("executions")[rows]
-        words = [ran.column(name)[rows] * shares.get(name, by_work) for name in EXTENDED_WORDS]
-        worths = [executions * each[rows] for each in ran.accounts.worths.T]
-        counts = summed(self._lines, np.column_stack(words + worths), len(self._scopes))
+        size = len(self._scopes)
+        counts = np.zeros((size, len(EXTENDED_WORDS) + len(ran.accounts.names)))
+        for index, name in enumerate(EXTENDED_WORDS):
+            if (column := ran.column(name)).any():
+                counts[:, index] = self._by_line(self._lines, column[rows] * shares.get(name, by_work))
+        for index, column in enumerate(ran.accounts.worths.T, len(EXTENDED_WORDS)):
+            (own,) = (column != 0)[rows].nonzero()
+            counts[:, index] = np.bincount(self._lines[own], executions[own] * column[rows[own]], size)
         own_worths = (
             ran.column("executions")[self._is_interpreters] @ ran.accounts.worths[self._is_interpreters]
         )
         counts[0] = np.concatenate([ran.words[self._is_interpreters].sum(0), own_worths])
-        lengths = ran.accounts.lengths[rows]
-        seen, whole = (
-            self._by_line(self._lines, each * lengths) for each in (uses["executions"], executions)
-        )
-        return counts, np.clip(divided(whole - seen, whole), 0, 1)
+        doubtful = np.maximum(executions - uses["executions"], 0) + 2 * np.sqrt(uses["variance"])
+        is_flops = [name.startswith(quantities.FLOPS) for name in ran.accounts.names]
+        unsure = [
+            divided(*(self._by_line(self._lines, each * worth[rows]) for each in (doubtful, executions)))
+            for worth in (ran.accounts.worths[:, is_flops].sum(1), ran.accounts.lengths)
+        ]
+        return counts, np.clip(np.column_stack(unsure), 0, 1)
 
     def _shares(self, amounts: NDArray[Any], otherwise: Figures | float) -> Figures:
         """Of each use in its block."""
@@ -143,8 +152,9 @@ class PythonLines:
         return np.where(whole > 0, divided(amounts, whole), otherwise)
 
 
-def _counted(rows: Iterable[Row], unsure: float) -> Iterator[Row]:
+def _counted(rows: Iterable[Row], of_flops: float, of_rest: float) -> Iterator[Row]:
     for row in rows:
+        unsure = of_flops if row.quantity.startswith(quantities.FLOPS) else of_rest
         if unsure < _ESTIMATED_SHARE or row.origin != "counted":
             yield row
         else:

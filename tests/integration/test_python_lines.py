@@ -100,3 +100,23 @@ def test_lines_with_no_time_give_way_to_native_code(build):
     assert "add script.py:12 takes" in profroof("report").stdout
     lines = profroof("report", "--by=line").stdout
     assert "script.py:12 does the most work" in lines and "work-varies" not in lines
+
+
+MANY_STEPS = """import ctypes, sys
+library = ctypes.CDLL(sys.argv[1])
+for _ in range(30_000):
+    library.add(30)
+    library.walk(30)
+    library.add(10)
+    library.walk(90)
+"""
+WALK = "void walk(long n) { static volatile char cells[128][64]; while (n--) cells[n][0] = 1; }"
+
+
+def test_many_short_steps_keep_their_flops_exactly_and_the_rest_in_proportion(build):
+    Path("script.py").write_text(MANY_STEPS)
+    library = build(LIBRARY + WALK, "-O1 -shared -fPIC -pthread")
+    lines = lines_of(recorded(sys.executable, "-S", "script.py", library, tracing=Tracing.BURSTS))
+    assert [lines[f"<module> script.py:{line}"]["flops"] for line in (4, 6)] == [900_000, 300_000]
+    short, long = (lines[f"<module> script.py:{line}"]["called_work", "walk"] for line in (5, 7))
+    assert long / short == pytest.approx(3, rel=0.2)

@@ -30,6 +30,7 @@ void start_hooks(struct context *context) {
     context->hooks.bar = context->hooks.least_bytes = LEAST_BYTES - 1;
     context->hooks.allowance = SPARE_CALLS;
     context->python.allowance = PYTHON_SPARE_STEPS;
+    context->python.exact_steps = PYTHON_EXACT_STEPS;
 }
 
 void allow_hooks(struct context *context) {

@@ -81,7 +81,7 @@ static u32 account_for(struct source source, const u32 *forms) {
         const struct form *form = &header->forms[forms[i]];
         source.hash = mix(source.hash, forms[i]);
         source.accounts += form->lanes.source != MASK_NONE;
-        source.traits |= form->string_bytes ? TRAIT_LATE : 0;
+        source.traits |= (form->string_bytes ? TRAIT_LATE : 0) | (form->computes ? TRAIT_COMPUTES : 0);
         for (const struct access *each = form->accesses; each < form->accesses + form->access_count; each++) {
             source.accesses += !each->mask.source;
             source.traits |= (each->mask.source ? TRAIT_LATE : 0) | (is_fixed(each) ? 0 : TRAIT_MOVES);

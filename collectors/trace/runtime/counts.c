@@ -1,6 +1,8 @@
 /* A thread's counters, and what they come to. */
 #include "counts.h"
 
+#include "origins.h"
+
 const struct arc *arcs_of(u32 unit) { return (const struct arc *)header->arc_room + header->units[unit].first_arc; }
 
 static void touch(struct context *context, u32 account) {
@@ -20,6 +22,7 @@ void fold_unit(struct context *context, u32 unit, int leak) {
     int64_t surplus[1 + 2 * UNIT_NODES], any = leak;
     for (const struct arc *arc = arcs; arc < end && arc->slot != NO_SLOT; arc++) any |= context->slots[arc->slot];
     if (!any) return;
+    if (has_python) attribution_of(context)->unit_bars[unit] = 0;
     for (u32 place = 0; place < header->units[unit].class_count; place++) surplus[place] = 0;
     surplus[leak] = -1;
     for (const struct arc *arc = arcs; arc < end; arc++) {

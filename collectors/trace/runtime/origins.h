@@ -60,10 +60,11 @@ struct line_counts {
 /* What one account did for one instruction of Python. */
 struct line_use {
     u64 key, work_ticks, wait_ticks, call_ticks;
+    u64 variance; /* Of its executions, some of which may be those of other places. */
     struct line_counts counts;
 };
 
-enum { PYTHON_SPARE_STEPS = 50000 };
+enum { PYTHON_SPARE_STEPS = 200000, PYTHON_EXACT_STEPS = 4000 };
 enum { KNOWN_RANGES = 8, KNOWN_PAGES = 64, KNOWN_CODES = 1024, RECENT_ACCESSES = 64 };
 
 /* It follows a thread's context, and passes on with it. */
@@ -86,6 +87,7 @@ struct attribution {
         u32 at, is_library;
     } codes[KNOWN_CODES];
     u64 ran_accounts[MAX_ACCOUNTS / ACCOUNTS_PER_FLAG / sizeof(u64)], ran_units[MAX_UNITS / sizeof(u64)];
+    u16 unit_bars[MAX_UNITS]; /* A unit waits until its counters come to this; not at all once they are folded. */
     u16 data_index[2 * MAX_DATA_USES];
     u32 line_index[2 * MAX_LINE_USES];
     _Alignas(ATTRIBUTION_DATA_USES) struct data_use data_uses[MAX_DATA_USES];

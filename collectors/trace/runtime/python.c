@@ -4,6 +4,10 @@
  * leaves for the runtime, which ends the step: the counts since the last one go to the innermost frame of the user's
  * own. Threads that run no Python are told where theirs go, and settle before they next do anything.
  *
+ * Most of the blocks of a step run once or twice, to check its arguments, and settling them all would take longer than
+ * they do. So after the first steps a block waits until it has run up to a thousand times, and all of those go to the
+ * place that then runs it. Each place gets its due on average. Arithmetic never waits, and so stays exact.
+ *
  * A place is where a code object's copy stands, above the number of an instruction.
  */
 #include "../sim/records.h"
@@ -12,7 +16,8 @@
 #include "origins.h"
 
 /* A step takes several microseconds. Without allowance for more, the counts go to no place for a while. */
-enum { STEPS_PER_TICK = 10, RESUMING_STEPS = 500 };
+enum { STEPS_PER_TICK = 40, RESUMING_STEPS = 500 };
+enum { MEAN_BAR = 1024, BAR_PARTS = 16 };
 enum { DEEPEST_FRAME = 256, LONGEST_TEXT = 1024, POINTER_TAGS = 7, BYTES_PER_WORK = 16 };
 /* The same in each version. */
 enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, TEXT_STATE = 32, BYTES_CONTENT = 32, INSTRUCTION_BYTES = 2 };
@@ -155,23 +160,44 @@ static struct line_counts counts_of(const struct context *context, u32 account) 
     return counts;
 }
 
+/* Uneven, so that it cannot keep step with the script. Code that has hardly run does not wait. */
+static u64 bar_after(const struct context *context, u64 executions, u32 account) {
+    if (context->python.exact_steps) return 0;
+    return least(executions / BAR_PARTS, MEAN_BAR) * (128 + hashed(executions * MAX_ACCOUNTS + account) % 256) / 256;
+}
+
 static void settle_account(struct context *context, u32 account) {
     struct line_counts *settled = &attribution_of(context)->settled[account];
     const struct source *source = &header->sources[account];
     u64 executions = context->quiet[account].executions + context->traced[account];
     if (!(source->traits & TRAIT_LATE) && (!executions || executions == settled->executions)) return;
+    u64 news = distance(executions, settled->executions);
+    u64 bar = source->traits & (TRAIT_COMPUTES | TRAIT_LANES) ? 0 : bar_after(context, settled->executions, account);
+    if (!(source->traits & TRAIT_LATE) && news < bar) return;
     if (!context->is_measuring || facts_of(source->file)->role == ROLE_INTERPRETER) return;
     const struct line_counts now = counts_of(context, account);
-    if (now.executions == settled->executions && now.late_bytes == settled->late_bytes) return;
+    if (news + distance(now.late_bytes, settled->late_bytes) / LINE_BYTES < most(bar, 1)) return;
     struct line_use *use = line_use(context, context->python.place, account);
     for (u32 i = 0; use && i < sizeof now / sizeof(u64); i++)
         ((u64 *)&use->counts)[i] += ((const u64 *)&now)[i] - ((u64 *)settled)[i];
+    if (use) use->variance += least(news, bar) * least(news, bar);
     *settled = now;
 }
 
-static void flag(struct attribution *own, u32 account) {
-    for (u32 each = account; each && each < account + header->sources[account].accounts; each++)
-        ((u8 *)own->ran_accounts)[each / ACCOUNTS_PER_FLAG] = 1;
+static void settle_unit(struct context *context, u32 number) {
+    const struct unit *unit = &header->units[number];
+    u16 *bar = &attribution_of(context)->unit_bars[number];
+    u64 counted = 0;
+    for (const int64_t *slot = context->slots + unit->first_slot, *end = slot + unit->slot_count; slot < end; slot++)
+        counted = most(counted, *slot < 0 ? -*slot : *slot);
+    if (counted < *bar) return;
+    fold_unit(context, number, OUTSIDE);
+    for (const struct arc *arc = arcs_of(number); arc < arcs_of(number) + unit->arc_count; arc++) {
+        for (u32 i = 0; arc->account && i < header->sources[arc->account].accounts; i++)
+            settle_account(context, arc->account + i);
+        if (arc->overlapped) settle_account(context, arc->overlapped);
+    }
+    *bar = unit->traits & (TRAIT_COMPUTES | TRAIT_LATE) ? 0 : bar_after(context, read_cycles(), number) / 4;
 }
 
 void settle_lines(struct context *context) {
@@ -179,12 +205,7 @@ void settle_lines(struct context *context) {
     const u32 units = LOAD(&header->units_used), accounts = LOAD(&header->accounts_used);
     u64 *flags = own->ran_units;
     for (u32 first = 0; first <= units; first += sizeof *flags, flags++)
-        for (; *flags; *flags &= *flags - 1) {
-            u32 unit = first + __builtin_ctzl(*flags) / 8;
-            fold_unit(context, unit, OUTSIDE);
-            for (u32 i = 0; i < header->units[unit].arc_count; i++)
-                flag(own, arcs_of(unit)[i].account), flag(own, arcs_of(unit)[i].overlapped);
-        }
+        for (; *flags; *flags &= *flags - 1) settle_unit(context, first + __builtin_ctzl(*flags) / 8);
     flags = own->ran_accounts;
     for (u32 first = 0; first < accounts; first += sizeof *flags * ACCOUNTS_PER_FLAG, flags++)
         for (; *flags; *flags &= *flags - 1) {
@@ -192,6 +213,7 @@ void settle_lines(struct context *context) {
             for (u32 account = start; account < least(start + ACCOUNTS_PER_FLAG, accounts); account++)
                 settle_account(context, account);
         }
+    context->python.exact_steps -= context->python.exact_steps && header->mode == MODE_BURSTS;
     context->python.place = 0;
     STORE(&context->python.owes, 0);
 }

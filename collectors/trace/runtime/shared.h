@@ -18,8 +18,9 @@ struct source {
 
 /* Blocks that are counted together. units.c explains these two. */
 struct unit {
-    u32 first_arc;
-    u16 arc_count, class_count;
+    u32 first_arc, first_slot;
+    u16 arc_count, class_count, slot_count;
+    u16 traits; /* Of all its blocks. */
 };
 
 struct arc {
@@ -232,6 +233,7 @@ struct hooks {
 struct python {
     u8 has_run, is_paused, zeros[2], has_paused, owes;
     int allowance;
+    u32 exact_steps; /* Still allowed. */
     u64 thread, place;
 };
 

@@ -238,7 +238,8 @@ int build_unit(struct context *context, u64 pc) {
     struct translation *translation = open_translation(pc, QUIET);
     if (!translation) return 0;
     order_arcs((struct arc *)header->arc_room + first_arc, first_slot);
-    header->units[number] = (struct unit){first_arc, candidate_count, before(node_count)};
+    header->units[number] = (struct unit){first_arc, first_slot, candidate_count, before(node_count), slots};
+    for (int i = 0; i < node_count; i++) header->units[number].traits |= header->sources[nodes[i].block.account].traits;
     translation->unit = number;
     translation->can_change = nodes[0].block.can_change;
     close_translation(translation, write_unit(context, translation, nodes, node_count));

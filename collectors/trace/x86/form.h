@@ -45,7 +45,7 @@ struct form {
     } step;
     u8 string_bytes, string_loads, string_stores; /* Of each element of a `rep` string, and how often. */
     struct mask lanes;                            /* Of masked arithmetic. */
-    u32 access_count;
+    u16 computes, access_count;
     struct access accesses[2];
 };
 _Static_assert(sizeof(struct form) == SIZE_OF_FORM, "forms.py");

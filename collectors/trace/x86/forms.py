@@ -11,7 +11,7 @@ from profroof.collectors.trace import layout
 from profroof.collectors.trace.x86 import FORM_BYTES
 from profroof.data.run import quantities
 
-_HEAD = struct.Struct("<IHH16p8B3H2b2b3B3B4sI")
+_HEAD = struct.Struct("<IHH16p8B3H2b2b3B3B4s2H")
 _ACCESS = struct.Struct("<iHBBbbBB4s4B")
 _ACCESSES = 2
 _NONE, _NO_CONDITION = -1, 16
@@ -48,6 +48,7 @@ def describe(code: bytes, number_of: Callable[[dict[str, int]], int]) -> tuple[b
         *((step.register, step.sign, step.is_wide, *step.field) if step else (_NONE, 0, 0, *ByteRange())),
         *((string.element_bytes, string_moves - string.writes, string.writes) if string else (0, 0, 0)),
         _mask(lanes),
+        instruction.arithmetic is not None,
         len(accesses),
     )
     form = head + b"".join(_access(shape, access, factor) for access, factor in accesses)
