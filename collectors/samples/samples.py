@@ -12,6 +12,8 @@ from profroof.data.run import Scope, quantities
 
 # That of a huge page.
 _LONGEST_FAULT_SECONDS = 500e-6
+# Linux books its time this late at most. What it books further from any fault is that of interrupts.
+_BOOKING_TICKS = 10
 # Against a loop that watches the clock, the measured pauses were right to well within this share.
 PAUSE_UNCERTAINTY = 0.25
 # Of the time that scaling adds for work done while the program was slowed, which no sample saw.
@@ -100,7 +102,9 @@ def scope_rows(
     in_system_calls: defaultdict[Scope, float] = defaultdict(float)
     faults: Counter[Scope] = Counter()
     in_kernel: defaultdict[Scope, float] = defaultdict(float)
-    for number, tick in log.numbered():
+    last_faults: dict[ThreadId, int] = {}
+    for index, (number, tick) in enumerate(log.numbered()):
+        last_faults |= {thread: index for thread, (count, _) in tick.faults.items() if count}
         scales: defaultdict[Scope, list[float]] = defaultdict(list)
         for thread in tick.working:
             scale = tick.scale_of(thread)
@@ -113,7 +117,7 @@ def scope_rows(
                     parts[thread, scope].add(number, tick, scale)
                 if thread in tick.in_system_calls:
                     in_system_calls[scope] += tick.seconds
-                elif thread in tick.faults:
+                elif thread in tick.faults and index - last_faults.get(thread, -math.inf) <= _BOOKING_TICKS:
                     faults[scope] += tick.faults[thread][0]
                     in_kernel[scope] += tick.faults[thread][1]
         for scope, each in scales.items():

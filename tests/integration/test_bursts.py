@@ -31,6 +31,7 @@ int main(void) {
     usleep(300000);
     profroof_end("sleep");
 }"""
+COUNTS = "int main(void) { for (volatile long i = 0; i < 1000000000; i++); }"
 
 
 def in_bursts(*command, **options):
@@ -74,6 +75,23 @@ def test_a_triad_keeps_its_exact_counts_through_every_switch(build, flags):
     assert [traced["triad"][each] / (32 * n * repeats) for each in LEVELS] == pytest.approx([1] * 3, abs=0.05)
     if flags != "-O0":  # Threads that spin add nothing.
         assert traced.program["bytes.L1"] == pytest.approx(24 * n * (repeats + 1), rel=0.02)
+
+
+@needs_x86
+def test_the_samplers_own_page_faults_are_not_the_programs(build):
+    """Each of its first 1,024 samples fills pages that are new. This loop touches none."""
+    traced = trace(build(COUNTS, "-O1"), geometry=CACHES, tracing=Tracing.BURSTS)
+    assert traced["main"].get("page_faults", 0) < 200 + min(traced["main"]["samples"], 1024) / 2
+
+
+@needs_x86
+def test_code_too_large_to_stay_in_the_caches_has_that_in_its_error(build):
+    """Over 3,900 of its 6,000 blocks are not among the busiest 2,048."""
+    blocks = '__asm__ volatile(".rept 6000; test %%eax, %%eax; jo .+2; .endr" : : : "cc");'
+    source = f"int main(void) {{ for (int i = 0; i < 20000; i++) {blocks} }}"
+    traced = trace(build(source, "-O1"), geometry=CACHES, tracing=Tracing.BURSTS)
+    seconds = whole(traced, "main", "seconds")
+    assert seconds.error >= min(3900 * 20000 * 25e-9, seconds.value)
 
 
 @needs_x86

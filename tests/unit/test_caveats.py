@@ -91,6 +91,14 @@ def test_noisy_timing(make, threshold):
     assert sides(lambda share: finding(make(share), "triad", "noisy-timing"), threshold) == FROM
 
 
+def test_an_error_that_is_mostly_counting_is_told_as_that():
+    def blames_counting(share):
+        run = runs.make(replace(TRIAD, seconds=1, more={"counting_seconds": 0.6 * share}))
+        return "--rerun" in finding(with_rows(run, "seconds", error=0.6), "triad", "noisy-timing").remedy
+
+    assert sides(blames_counting, 0.5) == FROM
+
+
 @pytest.mark.parametrize(
     ("traffic", "error"),
     [((24e9, 0, 0, 32e9), 0.03 * 32e9), ((24e9, 0, 0, 0), 0.01 * 24e9), ((8, 0, 0, 0), 1e6)],

@@ -8,7 +8,7 @@ enum { SIGEV_THREAD_ID = 4, TIMER_ABSTIME = 1, SI_TIMER = -2, RUSAGE_THREAD = 1,
 enum { FIRST_RETRY_NS = 10000, TICKS_PER_SERVER_CHECK = 256 };
 /* A signal that comes later than this after its tick was held up by something else than its own cost. */
 enum { LONGEST_DELIVERY_NS = 8000 };
-enum { COPIED_STACK_BYTES = 12 << 10 };
+enum { COPIED_STACK_BYTES = 12 << 10, MOST_OWED_NS = 10000000 };
 
 static struct ring *ring;
 
@@ -101,17 +101,24 @@ int is_own_tick(const struct context *context, const struct signal_info *info) {
     return info->number == TICK_SIGNAL && info->code == SI_TIMER && info->value == (u64)context;
 }
 
-static void add_usage(struct ticker *ticker, struct ring_slot *slot) {
+struct usage {
+    u64 cpu_ns, system_ns, faults;
+};
+
+static struct usage usage_now(void) {
     u64 usage[18] = {0};
     SYS(SYS_getrusage, RUSAGE_THREAD, usage);
-    u64 system_ns = usage[2] * 1000000000 + usage[3] * 1000,
-        cpu_ns = system_ns + usage[0] * 1000000000 + usage[1] * 1000;
-    slot->cpu_ns = cpu_ns - least(ticker->cpu_ns, cpu_ns);
-    slot->system_ns = system_ns - least(ticker->system_ns, system_ns);
-    slot->faults = usage[8] + usage[9] - ticker->faults;
-    ticker->cpu_ns = cpu_ns;
-    ticker->system_ns = system_ns;
-    ticker->faults = usage[8] + usage[9];
+    u64 system_ns = usage[2] * 1000000000 + usage[3] * 1000;
+    return (struct usage){system_ns + usage[0] * 1000000000 + usage[1] * 1000, system_ns, usage[8] + usage[9]};
+}
+
+/* A sample is mostly system calls, which are not the program's. Linux books that time in lumps, so it is owed. */
+static void add_usage(struct ticker *ticker, struct ring_slot *slot, struct usage now) {
+    slot->cpu_ns = now.cpu_ns - least(ticker->cpu_ns, now.cpu_ns);
+    slot->system_ns = now.system_ns - least(ticker->system_ns, now.system_ns);
+    slot->faults = now.faults - ticker->faults;
+    ticker->cpu_ns = now.cpu_ns;
+    ticker->system_ns = least(most(ticker->system_ns, now.system_ns) + ticker->pause_ns, now.system_ns + MOST_OWED_NS);
 }
 
 /* Through the kernel, which stops at the stack's end. */
@@ -153,12 +160,13 @@ static void put_in_ring(struct context *context, const struct whereabouts *where
     struct ticker *ticker = &context->ticker;
     u64 place, stride = ring ? most(ring->stride, 1) : 1;
     if (tick / stride == (ticker->next_tick - 1) / stride) return;
+    const struct usage usage = usage_now();
     struct ring_slot *slot = claim_slot(context, context->is_tracing ? RING_SLOWED : RING_OVERHEAD, &place);
     if (!slot) return;
     slot->first_tick = ticker->next_tick;
     slot->last_tick = tick;
     slot->pause_ns = ticker->pause_ns;
-    add_usage(ticker, slot);
+    add_usage(ticker, slot, usage);
     for (u32 i = 0; header->has_markers && i < context->tally.open_count; i++)
         slot->open[context->tally.open[i] / 64] |= 1ul << context->tally.open[i] % 64;
     if (context->state == STATE_IN_CALL)
@@ -166,6 +174,7 @@ static void put_in_ring(struct context *context, const struct whereabouts *where
     else if (where && where->mark)
         describe_code(context, slot, where);
     ring_publish(slot, place);
+    ticker->faults = usage_now().faults; /* A slot's pages fault when they are first used. */
     ticker->ns = now;
     ticker->cycles = cycles;
 }

@@ -79,11 +79,12 @@ def on_cpu(kernel: CpuEvidence) -> Outcome:
         return kernel.no_timing
     if (repeats := timing.repeats) and repeats.stdev > _NOISE_SHARE * timing.seconds:
         return UncertainTime(repeats.stdev / timing.seconds, "repeats", len(repeats.values))
-    if timing.error > _NOISE_SHARE * timing.seconds:
+    added = scope.values.get(quantities.COUNTING_SECONDS, 0.0)
+    if timing.error > max(_NOISE_SHARE * timing.seconds, 2 * added):
         return UncertainTime(
             timing.error / timing.seconds, "markers" if scope.kind == "region" else "samples"
         )
-    if (added := scope.values.get(quantities.COUNTING_SECONDS, 0.0)) > _MOST_COUNTING_SHARE * timing.seconds:
+    if added > _MOST_COUNTING_SHARE * timing.seconds:
         return SlowedByCounting(min(added / timing.seconds, 1.0), added)
     if is_starved(kernel.conditions):
         return StarvedOfCpu(kernel.conditions.queued_share)
