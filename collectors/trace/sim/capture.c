@@ -11,6 +11,8 @@
 enum { WINDOW_INSTRUCTIONS = 12 << 10, LEAST_LEAD_IN = 32 << 10, MOST_LEAD_IN = 768 << 10, LEAD_IN_STEP = 16 << 10 };
 /* The lead-in goes on while the predictor or the TLB misses once in so many instructions, and may still be learning. */
 enum { NOTABLE_INSTRUCTIONS = 256, LONG_LEAD_INS = 64 };
+/* Then it goes on for at most so long, until the block that asked runs again. */
+enum { LONGEST_WAIT = 256 << 10 };
 /* In units of 1,024 instructions. The more windows there are, the more work it takes to get another. */
 enum { LEAST_WORK = 96, EARLY_WORK = 16 << 10, WINDOWS_PER_STEP = 16 };
 enum { HUGE_RANGES = 64, OLDEST = 0xffff };
@@ -77,6 +79,7 @@ static void see_block(struct capture *capture, const struct record *record) {
                                                              : 0;
     u32 account = record->tag >> 12, instructions = header->sources[account].instructions;
     capture->recent_wrong += is_wrong;
+    capture->has_met |= account == capture->account;
     capture->recent_instructions += instructions;
     capture->block_pc = pc;
     capture->block_bytes = record->access | record->lanes << 8;
@@ -150,12 +153,13 @@ static void follow_lead_in(struct context *context) {
     int learns_pages = capture->recent_walks > notable && capture->walks < 2 * header->second_tlb_entries;
     capture->recent_instructions = capture->recent_wrong = capture->recent_walks = 0;
     if (capture->instructions >= (learns_branches || learns_pages ? MOST_LEAD_IN : LEAST_LEAD_IN))
-        begin_keeping(context);
+        capture->stage = WAITING;
 }
 
 u64 capture_records(struct context *context, const u8 *next, const u8 *end) {
     struct capture *capture = &context->capture;
     u64 blocks = 0;
+    capture->has_met = 0;
     while (next < end) {
         const struct record *record = (const struct record *)next;
         u32 kind = record->tag >> 8 & 0x7, size = record->tag & 0x7f;
@@ -176,6 +180,8 @@ u64 capture_records(struct context *context, const u8 *next, const u8 *end) {
             keep(capture, (struct event){0});
     }
     if (capture->stage == LEADING_IN && capture->recent_instructions >= LEAD_IN_STEP) follow_lead_in(context);
+    if (capture->stage == WAITING && (capture->has_met || capture->recent_instructions >= LONGEST_WAIT))
+        begin_keeping(context);
     if (capture->stage == KEEPING &&
         (capture->recent_instructions >= WINDOW_INSTRUCTIONS || capture->length == MAX_EVENTS))
         end_capture(context);

@@ -52,8 +52,8 @@ enum { FIRST_TLB_WAYS = 8, SECOND_TLB_WAYS = 8, MOST_TLB_ENTRIES = 8192, AGED_LI
 
 /* One thread's. Its predictor and its TLB stay warm from one window to the next. */
 struct capture {
-    enum { NOT_CAPTURING, LEADING_IN, KEEPING } stage;
-    u32 slot, account, length, block_bytes, block_flow;
+    enum { NOT_CAPTURING, LEADING_IN, WAITING, KEEPING } stage;
+    u32 slot, account, length, block_bytes, block_flow, has_met;
     u32 instructions, recent_instructions, recent_wrong, recent_walks, walks, misses;
     u64 block_pc, page, executions;
     u64 lines[L1_SETS * L1_WAYS], first_tlb[MOST_TLB_ENTRIES], second_tlb[MOST_TLB_ENTRIES];
