@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, IntFlag, auto
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from profroof.data.run import Origin, Scope, Setting
@@ -60,6 +60,18 @@ class Place(NamedTuple):
     path: str
     """As in /proc/PID/maps."""
     offset: int
+
+
+class Control(IntFlag):
+    """What an instruction is to its innermost loop."""
+
+    HEADER = auto()
+    EXIT = auto()
+    """A branch that has left the loop."""
+    ONE_WAY = auto()
+    """A branch to code that hardly ran, or past it."""
+    SKIPPED = auto()
+    """Some iterations go past it."""
 
 
 class Stretch(NamedTuple):

@@ -7,12 +7,15 @@ from dataclasses import replace
 
 from profroof.collectors.isa.work import LONGEST_INSTRUCTION_BYTES, Architecture
 from profroof.collectors.loops import placement, source, trips
-from profroof.collectors.loops.flow import Flow, Ran
-from profroof.collectors.protocol import Place, Row, Stretch
+from profroof.collectors.loops.flow import Cycle, Flow, Ran
+from profroof.collectors.protocol import Control, Place, Row, Stretch
 from profroof.data.run import Scope, quantities
 from profroof.host.binary.functions import is_piece_of
 from profroof.host.binary.lines import Frames
 from profroof.host.binary.symbols import Binary, Symbols
+
+# Of a branch's executions. A window of the trace may miss code that runs less often.
+_RARE_WAY = 0.02
 
 
 class Loops:
@@ -24,6 +27,8 @@ class Loops:
         self.scopes: dict[Place, Scope] = {}
         """For each instruction of a function with loops, by its first byte and by its last: its innermost
         loop, or the scope outside them."""
+        self.control: defaultdict[Place, int] = defaultdict(int)
+        """The flags of Control."""
         self._trips: defaultdict[Scope, list[trips.Trips | None]] = defaultdict(list)
         self._widths: defaultdict[Scope, Counter[int]] = defaultdict(Counter)
         self._evidence: defaultdict[Scope, Counter[str]] = defaultdict(Counter)
@@ -89,6 +94,22 @@ class Loops:
                 Place(path, offset + ran[offset].work.length - 1)
             ] = scope
 
+    def _add_control(self, path: str, flow: Flow, cycle: Cycle) -> None:
+        """A compiler may enter a loop half way, so an iteration begins after the test for its end."""
+        starts: list[int] = []
+        for offset, ways in flow.branches(cycle):
+            counts = [0 if each is None else flow.executions(each) for each in ways]
+            if all(counts) and not cycle.blocks.issuperset(ways):
+                self.control[Place(path, offset)] = Control.EXIT
+                starts += (each for each in cycle.blocks if each in ways)
+            elif min(counts) < _RARE_WAY * flow.executions(offset):
+                self.control[Place(path, offset)] = Control.ONE_WAY
+        header = Place(path, starts[0] if len(starts) == 1 else cycle.header)
+        self.control[header] |= Control.HEADER
+        usual = (1 - _RARE_WAY) * flow.executions(header.offset)
+        for offset in (each for each in cycle.own if flow.executions(each) < usual):
+            self.control[Place(path, offset)] |= Control.SKIPPED
+
     def _add_function(
         self, path: str, flow: Flow, scopes: dict[source.Copy, Scope], frames: dict[int, Frames]
     ) -> None:
@@ -97,6 +118,8 @@ class Loops:
         }
         owners |= {offset: scope for copy, scope in scopes.items() for offset in copy.peeled}
         self._assign(path, owners)
+        for cycle in (each for each in flow.cycles if each.is_innermost):
+            self._add_control(path, flow, cycle)
         # Of loops that are nested on one line, the innermost tells the trips.
         outer = {(cycle.parent, scope) for copy, scope in scopes.items() for cycle in copy.cycles}
         for copy, scope in scopes.items():

@@ -117,6 +117,12 @@ class Flow:
             ):
                 yield offset
 
+    def branches(self, cycle: Cycle) -> Iterator[tuple[int, list[int | None]]]:
+        """Its own that have two ways, with the block at each; None for code that never ran."""
+        for offset in cycle.own:
+            if len(ways := _next(offset, self.ran[offset].work)) > 1:
+                yield offset, list(map(self.block_of.get, ways))
+
     def entries(self, blocks: set[int]) -> int | None:
         """How often the flow came to these blocks, or to the last one that lies on the way to them all."""
         chains = [self.dominators(block) for block in blocks]

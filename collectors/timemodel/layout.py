@@ -29,12 +29,20 @@ class Is(IntFlag):
     STORE = auto()
     VECTOR = auto()
     IN_FRAME = auto()
+    INDIRECT = auto()
     PREFETCHED = auto()
     """Its loop prefetches."""
     CHASED = auto()
     """Its address comes from what it loaded before."""
     ONE_LANE = auto()
     """Vector code would still run it for each element."""
+    MOVABLE = auto()
+    """It is an add in a recurrence, and could be done beside it if the terms were in another order."""
+    HEADER = auto()
+    EXIT = auto()
+    ONE_WAY = auto()
+    SKIPPED = auto()
+    """These four are as in `protocol.Control`."""
     MISPREDICTED = auto()
     TAKEN = auto()
     FAR_PAGE = auto()
@@ -44,6 +52,8 @@ class Is(IntFlag):
     """It misses a line beside one that was just used."""
     STRIDED = auto()
     """It misses, and has gone as far as the time before."""
+    CONSECUTIVE = auto()
+    """Its bytes follow those of the time before."""
     BLOCKED = auto()
     """It loads more than a recent store wrote, and so cannot take the bytes from that."""
     DIRTIES = auto()
@@ -93,6 +103,7 @@ class Change(IntFlag):
     PREFETCHED = auto()
     PACKED = auto()
     UNCHAINED = auto()
+    REGROUPED = auto()
     RECIPROCALS = auto()
     FUSED = auto()
     OPTIMIZED = auto()

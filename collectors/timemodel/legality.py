@@ -19,6 +19,8 @@ _RARE, _USUAL = 0.02, 0.9
 # A dependence over so many iterations fits into any vector.
 _FAR_ITERATIONS = 16
 _COLUMN_BYTES = 256
+# Compilers load whole vectors, and shuffle them, for a stride of up to so many elements.
+_SHUFFLED_STRIDE = 4
 _COPIES = {Kind.MOVE, Kind.SAVE}
 _FLOATING = {Kind.ADD, Kind.MULTIPLY, Kind.FMA, Kind.DIVIDE, Kind.ROOT, Kind.EXTREME}
 _SUMS = ({Kind.ADD, Kind.FMA}, {Kind.MULTIPLY}, {Kind.EXTREME})
@@ -58,6 +60,7 @@ class Shape:
     one_lane: set[int] = field(default_factory=set)
     unpacking: set[int] = field(default_factory=set)
     """These take vectors apart, to add their lanes in order."""
+    movable: set[int] = field(default_factory=set)
     element_bytes: int = 8
     vector_bytes: int = 8
     """What one instruction now works on."""
@@ -87,9 +90,17 @@ class _Loop:
             dict(zip(places.tolist(), found[name].tolist(), strict=True))
             for name in ("kind", "flags", "vector_bytes", "element_bytes")
         )
+        is_own = found["loop"] == operations["loop"][steps["operation"][self._own["run"][0]]]
+        self._own_kinds = {place: self._kinds[place] for place in places[is_own].tolist()}
+        """Without what it calls."""
         self._iterations = int(np.count_nonzero(self._own["iteration"] == indices))
         self._accesses = dict(self._walks())
         self._edges = self._find_edges()
+        self._bits = {place: 1 << index for index, place in enumerate(self._kinds)}
+        self._ancestors = self._find_ancestors()
+        self._data = sum(
+            self._bits[each] for each in self._accesses if self._moves(each) and self._flags[each] & Is.LOAD
+        )
         self.shape = Shape()
         self._columns = self._rows = 0
         self._read_widths()
@@ -166,12 +177,12 @@ class _Loop:
 
     def _read_control(self) -> None:
         traits = self.shape.traits
-        for place, kind in self._kinds.items():
+        for place, kind in self._own_kinds.items():
             if not self._matters(place):
                 continue
             if kind == Kind.CALL:
                 traits.add(Trait.CALLS)
-            elif kind in _SERIAL:
+            elif kind in _SERIAL or self._flags[place] & Is.INDIRECT:
                 traits.add(Trait.SERIAL_INSTRUCTION)
             elif kind == Kind.ROOT:
                 traits.add(Trait.ROOT)
@@ -184,7 +195,14 @@ class _Loop:
             if not self._is_usual(place) and self._is_inside(place):
                 is_store = self._flags[place] & Is.STORE and not self._flags[place] & Is.IN_FRAME
                 traits.add(Trait.CONDITIONAL_STORE if is_store else Trait.CONDITIONS)
-        if sum(kind == Kind.BRANCH and self._is_usual(each) for each, kind in self._kinds.items()) > 1:
+        for place, kind in self._own_kinds.items():
+            if kind != Kind.BRANCH or not (self._matters(place) and self._ancestors[place] & self._data):
+                continue
+            if self._flags[place] & Is.EXIT:
+                traits.add(Trait.EARLY_EXIT)
+            elif self._flags[place] & Is.ONE_WAY and Trait.ROOT not in traits:  # A root's is for errno.
+                traits.add(Trait.UNTRIED_BRANCH)
+        if sum(kind == Kind.BRANCH and self._is_usual(each) for each, kind in self._own_kinds.items()) > 1:
             traits.add(Trait.CONDITIONS)
 
     def _is_inside(self, place: int) -> bool:
@@ -192,32 +210,45 @@ class _Loop:
         runs = np.count_nonzero(self._own["run"] == self._indices)
         return bool(self._counts[place] > runs + 1)
 
+    def _is_indexed(self, edge: _Edge) -> bool:
+        """Its data gives the address, or chooses among the ways that do."""
+        producer, consumer, need, distance = edge
+        is_chosen = not distance and self._flags[producer] & ~self._flags[consumer] & Is.SKIPPED
+        is_loaded = (self._ancestors[producer] | self._bits[producer]) & self._data
+        return need == _Need.ADDRESS and bool(is_chosen or is_loaded)
+
     def _read_accesses(self) -> None:
         alike: defaultdict[tuple[float, int], list[_Access]] = defaultdict(list)
         for place, access in self._accesses.items():
             if access.stride:
                 alike[access.stride, self._flags[place] & Is.STORE].append(access)
+        # In elements. Unrolling multiplies all strides alike; one that is longer goes over structures.
+        unrolled = min((abs(stride) / each[0].size for (stride, _), each in alike.items()), default=1)
+        indexed = {each.consumer for each in self._edges if self._is_indexed(each)}
+        traits = self.shape.traits
         for place, access in self._accesses.items():
             stores = self._flags[place] & Is.STORE
             if access.stride == 0 or not self._matters(place):
                 continue
-            if access.stride is None:
-                self.shape.traits.add(Trait.SCATTER if stores else Trait.GATHER)
+            if access.stride is None or place in indexed:
+                traits.add(Trait.SCATTER if stores else Trait.GATHER)
                 self.shape.one_lane.add(place)
                 continue
+            stride = abs(access.stride)
             near = (
-                each
-                for each in alike[access.stride, stores]
-                if abs(each.address - access.address) < abs(access.stride)
+                each for each in alike[access.stride, stores] if abs(each.address - access.address) < stride
             )
-            if sum({each.address: each.size for each in near}.values()) < abs(access.stride):
-                self.shape.traits.add(Trait.STRIDE)
-                self._columns += abs(access.stride) >= _COLUMN_BYTES
-                self.shape.one_lane.add(place)
-            else:
-                self._rows += 1
+            has_gaps = sum({each.address: each.size for each in near}.values()) < stride
+            self._columns += has_gaps and stride >= _COLUMN_BYTES
+            self._rows += not has_gaps
+            if has_gaps or stride > max(unrolled, _SHUFFLED_STRIDE) * access.size:
+                traits.add(Trait.STRIDE)
+                if stores or stride > _SHUFFLED_STRIDE * access.size:
+                    self.shape.one_lane.add(place)
+            if access.stride < 0:
+                traits.add(Trait.BACKWARDS)
             if stores and any(self._overtakes(place, other) for other in self._accesses):
-                self.shape.traits.add(Trait.CARRIED_IN_MEMORY)
+                traits.add(Trait.CARRIED_IN_MEMORY)
 
     def _repeats(self) -> bool:
         """Whether it is entered again and again for the same elements. The window cuts its first run
@@ -238,29 +269,43 @@ class _Loop:
     def _overtakes(self, store: int, other: int) -> bool:
         """In vectors, the store would reach an element before a later statement has used it."""
         own, later = self._accesses[store], self._accesses[other]
-        if later.stride != own.stride or not own.stride or self._order[other] <= self._order[store]:
+        if not (own.stride and later.stride):
             return False
-        return 1 <= (later.address - own.address) / own.stride < _FAR_ITERATIONS
+        if own.stride == -later.stride:  # They meet half way.
+            return 0 <= (later.address - own.address) / (2 * own.stride) <= self._own["trips"].max()
+        is_later = later.stride == own.stride and self._order[other] > self._order[store]
+        return is_later and 1 <= (later.address - own.address) / own.stride < _FAR_ITERATIONS
 
-    def _cycles(self) -> list[set[int]]:
-        """The instructions that depend on each other. They have the same ancestors."""
-        bits = {place: 1 << index for index, place in enumerate(self._kinds)}
-        ancestors, before = dict.fromkeys(bits, 0), None
+    def _find_ancestors(self) -> dict[int, int]:
+        """For each instruction, the bits of those that it depends on."""
+        ancestors, before = dict.fromkeys(self._bits, 0), None
         while ancestors != before:
             before = dict(ancestors)
             for producer, consumer, _, _ in self._edges:
-                ancestors[consumer] |= ancestors[producer] | bits[producer]
+                ancestors[consumer] |= ancestors[producer] | self._bits[producer]
+        return ancestors
+
+    def _cycles(self) -> list[set[int]]:
+        """The instructions that depend on each other. They have the same ancestors."""
         cycles: defaultdict[int, set[int]] = defaultdict(set)
-        for place, own in ancestors.items():
-            if own & bits[place]:
+        for place, own in self._ancestors.items():
+            if own & self._bits[place]:
                 cycles[own].add(place)
         return list(cycles.values())
+
+    def _movable(self, cycle: set[int]) -> Iterator[int]:
+        """Of adds in a row, only the last has to wait for the iteration before."""
+        for place in (each for each in cycle if self._kinds[each] == Kind.ADD):
+            users = {each.consumer for each in self._edges if each.producer == place}
+            if len(users) == 1 and place not in users and self._kinds[min(users)] == Kind.ADD:
+                yield place
 
     def _read_cycles(self) -> None:
         cycles = self._cycles()
         for cycle in cycles:
             if any(map(self._matters, cycle)) and (trait := self._trait_of(cycle)):
                 self.shape.traits.add(trait)
+                self.shape.movable.update(self._movable(cycle) if trait == Trait.RECURRENCE else ())
         in_cycles = set().union(*cycles)
         for producer, consumer, need, distance in self._edges:
             if (
@@ -305,8 +350,12 @@ class _Loop:
             for each in inputs
         )
         if kinds == {Kind.INTEGER_ADD} and not (is_fed or any(map(self._moves, cycle))):
-            is_steady = any(self._is_usual(each) or not self._is_inside(each) for each in cycle)
+            steps = sum(self._counts[each] for each in cycle if self._kinds[each] == Kind.INTEGER_ADD)
+            is_steady = steps >= _USUAL * self._iterations - 1 or not all(map(self._is_inside, cycle))
             return None if is_steady or not self._is_used(cycle) else Trait.RECURRENCE
+        # A counter in floating point takes the same licence as a sum.
+        if kinds == {Kind.ADD} and not (is_fed or any(map(self._moves, cycle))):
+            return Trait.REDUCTION
         is_floating = any(kinds <= each for each in _SUMS) and all(
             each.need != _Need.FACTOR for each in inner
         )

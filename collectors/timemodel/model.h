@@ -42,7 +42,7 @@ struct step {
 
 /* Times are in cycles. */
 struct core {
-    double width, vector_width, taken_branches, refill;
+    double width, vector_width, taken_branches, call, indirect, refill;
     int32_t reorder_buffer, integer_scheduler, vector_scheduler, load_queue, store_queue;
     int32_t load, vector_load, forward, vector_forward, blocked_forward, far_page;
     int32_t cached_lines[2], first_sets;

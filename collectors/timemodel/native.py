@@ -38,7 +38,7 @@ STEP = _struct(
     ("kind level bytes used_bytes", "u1"),
 )
 _CORE = _struct(
-    ("width vector_width taken_branches refill", "f8"),
+    ("width vector_width taken_branches call indirect refill", "f8"),
     ("reorder_buffer integer_scheduler vector_scheduler load_queue store_queue", "i4"),
     ("load vector_load forward vector_forward blocked_forward far_page", "i4"),
     *(("cached_lines", ("i4", 2)), ("first_sets", "i4"), ("walk", ("f8", 4))),
@@ -99,7 +99,7 @@ def described(operations: Sequence[Operation], constants: Constants) -> Records:
         return (*registers, *[0] * size)[:size]
 
     def flags(each: Operation) -> int:
-        traits = (each.loads, each.stores, each.vector_bytes > 0, each.is_in_frame)
+        traits = (each.loads, each.stores, each.vector_bytes > 0, each.is_in_frame, each.is_indirect)
         return sum(bit.value for bit, is_set in zip(Is, traits, strict=False) if is_set)
 
     return np.array(

@@ -43,6 +43,7 @@ _REMEDIES = {
     Remedy.PACKED: Change.PACKED,
     Remedy.INTERCHANGED: Change.PACKED | Change.UNCHAINED,
     Remedy.UNCHAINED: Change.UNCHAINED,
+    Remedy.REGROUPED: Change.REGROUPED | Change.RECIPROCALS,
     Remedy.RECIPROCALS: Change.RECIPROCALS,
     Remedy.NO_DIVIDES: Change.NO_DIVIDES,
     Remedy.INLINED: Change.INLINED,
@@ -95,6 +96,7 @@ class _Runs:
         divides = kinds[[Kind.DIVIDE, Kind.ROOT, Kind.INTEGER_DIVIDE]].sum()
         yield Change.NO_DIVIDES, _DIVIDE_CYCLES * divides
         yield Change.RECIPROCALS, _DIVIDE_CYCLES * count(Is.KNOWN_DIVISOR)
+        yield Change.REGROUPED, int(core["multiply"]["latency"]) * count(Is.MOVABLE)
         yield Change.INLINED, kinds[[Kind.CALL, Kind.RETURN, Kind.SAVE]].sum() * bool(kinds[Kind.RETURN])
         yield Change.FUSED, min(kinds[Kind.ADD], kinds[Kind.MULTIPLY]) * (kinds[Kind.FMA] == 0) / 8
         in_frame = int(np.count_nonzero(flags & int(Is.IN_FRAME | Is.VECTOR) == Is.IN_FRAME))

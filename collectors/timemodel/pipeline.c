@@ -78,13 +78,19 @@ static inline double queue_room(const double *ends, uint32_t count, uint32_t siz
     return count >= size ? ends[(count - size) % QUEUE] : 0;
 }
 
+/* What the front end needs to go on from a jump's target. */
+static inline double redirection(const struct core *core, const struct step *step) {
+    if (step->flags & IS_INDIRECT) return core->indirect;
+    return step->kind == KIND_CALL || step->kind == KIND_RETURN ? core->call : 1 / core->taken_branches;
+}
+
 static inline void dispatch(struct pipeline *p, const struct step *step) {
     const struct core *core = &p->core;
     int is_vector = (step->flags & IS_VECTOR) != 0;
     double at =
         later(p->dispatch + step->cost.slots * p->slot, queue_room(p->retirements, p->steps, core->reorder_buffer));
     if (is_vector && step->cost.slots) at = p->vector_dispatch = later(at, p->vector_dispatch + p->vector_slot);
-    if (step->flags & IS_TAKEN) at = p->taken = later(at, p->taken + 1 / core->taken_branches);
+    if (step->flags & IS_TAKEN) at = p->taken = later(at, p->taken + redirection(core, step));
     if (step->flags & IS_LOAD) at = later(at, queue_room(p->load_ends, p->loads, core->load_queue));
     if (step->flags & IS_STORE) at = later(at, queue_room(p->store_ends, p->stores, core->store_queue));
     struct scheduler *scheduler = &p->schedulers[is_vector];

@@ -1,11 +1,11 @@
 """The code that some windows ran, as the model's operations, and those windows as steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from profroof.collectors.isa.operation import Kind, Operation
-from profroof.collectors.protocol import Place
+from profroof.collectors.protocol import Control, Place
 from profroof.collectors.timemodel import legality, native, windows
 from profroof.collectors.timemodel.cores import Constants
 from profroof.collectors.timemodel.layout import Event, Is
@@ -26,7 +26,12 @@ _WIDE_BYTES = 32
 
 class Program:
     def __init__(
-        self, chosen: Sequence[Window], blocks: Sequence[Block], scope_at: ScopeAt, constants: Constants
+        self,
+        chosen: Sequence[Window],
+        blocks: Sequence[Block],
+        scope_at: ScopeAt,
+        control: Mapping[Place, int],
+        constants: Constants,
     ) -> None:
         events = windows.with_levels(chosen, blocks)
         used = np.unique(np.concatenate([windows.blocks_in(each) for each in events])).tolist()
@@ -56,7 +61,9 @@ class Program:
         is_loop = np.array([each.kind == "loop" for each in scopes])
         self.operations["loop"] = np.where(is_loop[self.scope_of], self.scope_of, -1)
         self.operations["is_last"][(firsts + lengths - 1)[used]] = 1
-        self.is_indirect = np.array([each.is_indirect for each in kinds])[kind_of]
+        controls = np.array([control.get(each, 0) for each in places])[place_of]
+        for name, role in Control.__members__.items():
+            self.operations["flags"][controls & role != 0] |= np.uint32(Is[name])
         prefetching = self.scope_of[self.operations["kind"] == Kind.PREFETCH]
         self.operations["flags"][np.isin(self.scope_of, prefetching)] |= np.uint32(Is.PREFETCHED)
 
@@ -91,6 +98,7 @@ class Program:
                 self.shapes[index] = shape
                 flags[list(shape.chased)] |= np.uint32(Is.CHASED)
                 flags[list(shape.one_lane)] |= np.uint32(Is.ONE_LANE)
+                flags[list(shape.movable)] |= np.uint32(Is.MOVABLE)
         for steps in self.windows:
             steps["flags"] |= flags[self.operations["place"]][steps["operation"]]
 

@@ -10,6 +10,8 @@ enum {
 };
 /* What takes a branch's place: a select, and some of the work of the way that was not taken. */
 enum { BRANCHLESS_SLOTS = 4 };
+/* That covers a way of so many steps. The two ways must meet again within the second figure. */
+enum { SHORT_WAY = 8, LONGEST_WAY = 64, DIVIDE_SLOTS = 24 };
 /* Each time that a vector loop is entered it checks its count and its pointers, and at the end sums its lanes. */
 enum { VECTOR_ENTRY_SLOTS = 16 };
 /* A predictor foresees the end of a loop that always makes so many trips. */
@@ -41,6 +43,7 @@ static void idealise(struct step *step, const struct core *core, uint32_t change
     if (changes & CHANGE_NO_L2) serve_from(step, 0);
     if (changes & CHANGE_PREFETCHED && step->level && !(step->flags & (IS_CHASED | IS_SEQUENTIAL)))
         step->flags |= IS_PREFETCHED, step->cost.slots += 2;
+    if (changes & CHANGE_REGROUPED && step->flags & IS_MOVABLE) step->cost = (struct cost){.slots = 1};
     int is_call = step->kind == KIND_CALL || step->kind == KIND_RETURN || step->kind == KIND_SAVE;
     if (changes & CHANGE_INLINED && is_call && !(step->flags & IS_MISPREDICTED)) drop(step);
     int is_replaced = changes & CHANGE_NO_DIVIDES || (changes & CHANGE_RECIPROCALS && step->flags & IS_KNOWN_DIVISOR);
@@ -55,16 +58,48 @@ static void cut_before(struct step *step, int32_t from, int32_t to) {
         if (from <= *needs[i] && *needs[i] < to) *needs[i] = 0;
 }
 
-/* Each execution of a branch that is ever mispredicted pays for the select. */
+/* Follows two executions of a branch that went different ways, and gives the slots of each up to where they meet.
+ * Returns 0 if they do not, or if either makes a call. */
+static int measure_ways(const struct step *steps, int32_t count, const struct operation *operations,
+                        const int32_t starts[2], int slots[2]) {
+    for (int total = 2; total <= 2 * LONGEST_WAY; total++)
+        for (int first = 1; first < total; first++) {
+            const int32_t ends[2] = {starts[0] + first, starts[1] + total - first};
+            if (ends[0] >= count || ends[1] >= count ||
+                operations[steps[ends[0]].operation].place != operations[steps[ends[1]].operation].place)
+                continue;
+            for (int way = 0; way < 2; way++)
+                for (const struct step *step = steps + starts[way] + 1; step < steps + ends[way]; step++) {
+                    if (step->kind == KIND_CALL) return 0;
+                    slots[way] += step->cost.unit == UNIT_DIVIDE ? DIVIDE_SLOTS : 1;
+                }
+            return 1;
+        }
+    return 0;
+}
+
+/* Each execution of a branch that is often mispredicted pays for the select, and for the way that it did not go. */
 static void remove_branches(struct step *steps, int32_t count, const struct operation *operations) {
-    uint16_t wrong[1 << TALLY_BITS] = {0}, all[1 << TALLY_BITS] = {0};
+    struct branch {
+        int32_t wrong, all, starts[2];
+        int slots[2], stays;
+    } branches[1 << TALLY_BITS] = {0};
     for (struct step *step = steps + 1; step < steps + count; step++) {
-        uint32_t slot = hash_of(operations[step->operation].place, TALLY_BITS);
-        all[slot] += step->kind == KIND_BRANCH, wrong[slot] += (step->flags & IS_MISPREDICTED) != 0;
+        struct branch *branch = &branches[hash_of(operations[step->operation].place, TALLY_BITS)];
+        if (step->kind != KIND_BRANCH) continue;
+        int32_t *start = &branch->starts[(step->flags & IS_TAKEN) != 0];
+        branch->all++, branch->wrong += (step->flags & IS_MISPREDICTED) != 0;
+        if (!*start) *start = step - steps;
     }
+    for (struct branch *branch = branches; branch < branches + (1 << TALLY_BITS); branch++)
+        if (20 * branch->wrong > branch->all && branch->starts[0] && branch->starts[1])
+            branch->stays = !measure_ways(steps, count, operations, branch->starts, branch->slots);
     for (struct step *step = steps + 1; step < steps + count; step++) {
-        uint32_t slot = hash_of(operations[step->operation].place, TALLY_BITS);
-        if (step->kind == KIND_BRANCH && 20 * wrong[slot] > all[slot]) step->cost.slots = BRANCHLESS_SLOTS;
+        const struct branch *branch = &branches[hash_of(operations[step->operation].place, TALLY_BITS)];
+        if (step->kind == KIND_BRANCH && branch->stays) continue;
+        int more = branch->slots[!(step->flags & IS_TAKEN)] - SHORT_WAY;
+        if (step->kind == KIND_BRANCH && 20 * branch->wrong > branch->all)
+            step->cost.slots = BRANCHLESS_SLOTS + (more < 0 ? 0 : more < 2 * LONGEST_WAY ? more : 2 * LONGEST_WAY);
         step->flags &= ~IS_MISPREDICTED;
     }
 }
@@ -123,7 +158,8 @@ static void optimise(struct step *step) {
 }
 
 /* The last iteration of each vector's worth stands for it. Those left over at the end get half a vector or stay as
- * they are, unless the window cut the loop short. Branches become selects. */
+ * they are, unless the window cut the loop short. Branches become selects. A vector may straddle two lines, which
+ * only a loop that the window saw begin can tell. */
 static void vectorise(struct step *step, int lanes, int is_cut) {
     int is_last = step->number + 1 == step->trips;
     if (is_last && step->trips < FORESEEN_TRIPS * lanes) step->flags &= ~IS_MISPREDICTED;
@@ -134,6 +170,8 @@ static void vectorise(struct step *step, int lanes, int is_cut) {
         step->cost.slots += (step->flags & ACCESS_FLAGS) != 0;
     else if ((step->number + 1) % lanes)
         drop(step);
+    else if (step->flags & IS_CONSECUTIVE && step->run > 1 && step->bytes * lanes <= LINE_BYTES)
+        step->address -= step->bytes * (lanes - 1), step->bytes *= lanes;
 }
 
 static void vectorise_loops(struct step *steps, int32_t count, const struct operation *operations) {

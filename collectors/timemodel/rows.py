@@ -43,12 +43,17 @@ class Totals(NamedTuple):
 
 
 def rows(
-    trace: Trace, inner: Mapping[Place, Scope], totals: Mapping[Scope, Totals], machines: Sequence[Machine]
+    trace: Trace,
+    inner: Mapping[Place, Scope],
+    control: Mapping[Place, int],
+    totals: Mapping[Scope, Totals],
+    machines: Sequence[Machine],
 ) -> list[Row]:
-    """`inner` has the scope of each instruction in a function with loops."""
+    """`inner` has the scope of each instruction in a function with loops, and `control` its flags of
+    Control."""
     if not trace.windows:
         return []
-    model = _Model(trace, inner, totals, machines)
+    model = _Model(trace, inner, control, totals, machines)
     found = [
         Row(scope, quantity, value, "modelled")
         for scope, own in model.with_functions().items()
@@ -74,10 +79,11 @@ class _Model:
         self,
         trace: Trace,
         inner: Mapping[Place, Scope],
+        control: Mapping[Place, int],
         totals: Mapping[Scope, Totals],
         machines: Sequence[Machine],
     ) -> None:
-        self._trace, self._inner, self._totals = trace, inner, totals
+        self._trace, self._inner, self._control, self._totals = trace, inner, control, totals
         self._machines = {each.threads or 1: each for each in machines if each.kind == "cpu"}
         self._alone = self._machines[min(self._machines)] if self._machines else None
         measured_hz = trace.speed.clock_hz if trace.speed else self._alone and cores.clock_hz(self._alone)
@@ -115,7 +121,7 @@ class _Model:
         chosen = windows.chosen(
             self._trace.windows, np.array(scope_of), np.array(list(map(self._share, scopes)))
         )
-        return Program(chosen, blocks, self._scope_at, self._constants(1)) if chosen else None
+        return Program(chosen, blocks, self._scope_at, self._control, self._constants(1)) if chosen else None
 
     def _columns(self, program: Program, tally: events.Tally) -> Iterator[tuple[str, Figures]]:
         """Each quantity, for each of the program's scopes."""

@@ -78,7 +78,7 @@ static void take_access(struct linker *linker, struct step *step, const struct e
     step->level = event->flags / EVENT_LEVEL % LEVELS;
     step->flags |= (event->flags & EVENT_WALK ? IS_WALK : 0) | (event->flags & EVENT_FAR_PAGE ? IS_FAR_PAGE : 0) |
                    (event->flags & EVENT_STREAMS ? IS_STREAMS : 0) |
-                   (stride && stride == seen->stride ? IS_STRIDED : 0);
+                   (stride && stride == seen->stride ? IS_STRIDED : 0) | (stride == step->bytes ? IS_CONSECUTIVE : 0);
     if (stride) seen->stride = stride, seen->address = event->address;
     follow_line(linker, step);
     if (!(step->flags & IS_LOAD)) return;
@@ -140,21 +140,22 @@ static const struct event *run(struct linker *linker, int32_t number, const stru
     return next;
 }
 
-/* An iteration ends where an instruction of the loop comes again. What the loop calls belongs to its iteration, up to
- * a loop of the callee's own. */
+/* An iteration begins at the loop's header, or where an instruction of the loop comes again. What the loop calls
+ * belongs to its iteration, up to a loop of the callee's own. */
 static void find_iterations(struct linker *linker) {
-    int32_t loop = -1, function = -1, iteration = 0, run = 0, number = 0;
+    int32_t loop = -1, function = -1, iteration = 0, run = 0, number = 0, is_at_work = 0;
     struct step *steps = linker->steps;
     for (int32_t index = 1; index < linker->count; index++) {
         const struct operation *operation = &linker->operations[steps[index].operation];
         struct seen *seen = &linker->places[operation->place];
         if (operation->loop != loop && (operation->loop >= 0 || operation->function == function)) {
             loop = operation->loop, function = operation->function;
-            iteration = run = loop >= 0 ? index : 0, number = 0;
-        } else if (loop >= 0 && operation->loop == loop && seen->step >= iteration &&
-                   !(steps[index].flags & IS_FURTHER_LANE)) {
+            iteration = run = loop >= 0 ? index : 0, number = is_at_work = 0;
+        } else if (loop >= 0 && operation->loop == loop && !(steps[index].flags & IS_FURTHER_LANE) &&
+                   (seen->step >= iteration || (operation->flags & IS_HEADER && is_at_work))) {
             iteration = index, number++;
         }
+        is_at_work |= steps[index].kind != KIND_MOVE || steps[index].bytes; /* Padding may come before the header. */
         seen->step = index;
         steps[index].iteration = iteration, steps[index].run = run, steps[index].number = number;
         steps[run].trips = number + 1;

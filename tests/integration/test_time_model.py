@@ -28,7 +28,7 @@ from support.windows import (
 )
 
 from profroof.collectors.isa.operation import Kind, Operation
-from profroof.collectors.protocol import Place
+from profroof.collectors.protocol import Control, Place
 from profroof.collectors.timemodel import cores, native, rows, sharing, windows
 from profroof.collectors.timemodel.layout import Event
 from profroof.collectors.timemodel.trace import Block, Speed, Window
@@ -185,6 +185,20 @@ def test_vectors_gain_their_lanes_and_nothing_in_a_loop_too_short_for_them():
         ([load(X), arithmetic(Kind.FMA, Y, X, Y, Z)], one_array, {"recurrence"}),
         ([store(Y), load(X)], lambda turn: [array(1, turn), array(1, turn + 1)], {"carried_in_memory"}),
         ([store(X), load(X)], two_arrays, {"carried_value"}),
+        ([arithmetic(Kind.ADD, Y, Y, Z), store(Y)], one_array, {"reduction"}),
+        ([load(POINTER), load(X, POINTER)], two_arrays, {"gather"}),
+        (SCALE, lambda turn: [array(1, 9999 - turn), array(2, turn)], {"backwards"}),
+        (
+            SCALE,
+            lambda turn: [array(1, 9000 - turn), array(1, 5802 + turn)],
+            {"backwards", "carried_in_memory"},
+        ),
+        ([*[load(X)] * 5], lambda turn: [array(1, 5 * turn + each) for each in range(5)], set()),
+        (
+            [*[load(X)] * 6],
+            lambda turn: [array(2, turn), *(array(1, 5 * turn + each) for each in range(5))],
+            {"stride"},
+        ),
         (
             [load(POINTER), Operation(Kind.INTEGER_DIVIDE, (INDEX, POINTER), (POINTER,))],
             one_array,
@@ -194,6 +208,43 @@ def test_vectors_gain_their_lanes_and_nothing_in_a_loop_too_short_for_them():
 )
 def test_what_bears_on_vectors_is_read_from_the_steps(body, accesses, traits):
     assert Loop(body, accesses).traits == traits
+
+
+TEST = [load(X), Operation(Kind.COMPARE, (X,), (FLAGS,)), BRANCH]
+
+
+@pytest.mark.parametrize(
+    ("role", "trait"), [(Control.EXIT, "early_exit"), (Control.ONE_WAY, "untried_branch")]
+)
+def test_only_a_branch_on_the_data_is_an_early_exit_or_untried(role, trait):
+    on_data, on_counter = (Loop(TEST, one_array, control={each: role}).traits for each in (2, 4))
+    assert (on_data, on_counter) == ({"conditions", trait}, {"conditions"})
+
+
+def test_an_address_that_one_way_of_a_branch_sets_is_gathered():
+    body = [Operation(Kind.MOVE, (INDEX,), (POINTER,)), load(X, POINTER)]
+    assert Loop(body, one_array, control={0: Control.SKIPPED}).traits == {"gather"}
+    assert Loop(body, one_array, control=dict.fromkeys((0, 1), Control.SKIPPED)).traits == set()
+
+
+def test_an_iteration_begins_at_the_header_wherever_the_window_does():
+    assert Loop([store(X), load(X)], two_arrays, control={1: Control.HEADER}).traits == set()
+
+
+def test_regrouping_leaves_one_add_in_a_recurrence():
+    loop = Loop([load(X), *[arithmetic(Kind.ADD, Y, Y, X)] * 4, store(Y)], two_arrays)
+    assert (loop.cycles, loop.after("regrouped")) == (near(4 * 3), near(3))
+
+
+def test_a_vector_that_straddles_lines_takes_its_port_twice():
+    """Vectors of 32 bytes do so every second time. Two ports take them."""
+
+    def cycles(shift):
+        accesses = lambda turn: [array(each, turn % 400 + shift) for each in range(1, 9)]  # noqa: E731
+        body = [Operation(Kind.MOVE, (), (X,), (INDEX,), True, accesses=1, vector_bytes=8)] * 8
+        return Loop(body, accesses, trips=400, before=[Operation(Kind.MOVE)]).after("vectors")
+
+    assert (cycles(0), cycles(1)) == (near(8 / 2 / 4), approx(1.5 * 8 / 2 / 4, rel=0.1))
 
 
 def test_a_loop_that_goes_over_the_same_elements_again_is_no_walk_down_columns():

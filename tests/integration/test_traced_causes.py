@@ -77,6 +77,7 @@ PLANTED = {
         "-O1",
     ),
     "scalar": ("not-vectorized", "EACH(i, n) a[i] = b[i] + c[i];", SMALL, 2000),
+    "condition": ("not-vectorized", "EACH(i, n) if (b[i] > 0) a[i] += b[i] * c[i];", SMALL, 2000),
     "sum": ("dependency-chain", SUM, SMALL, 2000),
     "unoptimised": ("not-optimized", SUM, SMALL, 2000, "-O0"),
     "divide": ("division-bound", "EACH(i, n) a[i] = b[i] / c[i];", SMALL, 2000),
@@ -101,6 +102,19 @@ def test_a_random_branch_is_missed_half_of_the_time_and_a_short_pattern_is_learn
     assert learnt.figures.get("seen.mispredictions", 0) < 0.02 * 4 * N
 
 
+def test_a_select_is_not_advised_where_one_way_has_much_more_to_do(traced):
+    """As the ray tracer's test of a sphere, which only a hit follows with a root."""
+    rare = "EACH(i, n) if (next[i] % 8 == 0) { a[i % 64] = 1 / sqrt(b[i % 64] / c[i % 64]) / a[64]; APART; }"
+    kernel = traced(rare, N, 4, SCALAR + " -fno-math-errno")
+    assert kernel.figures["seen.mispredictions"] > N / 4 and "branch-misses" not in kernel.causes
+
+
+def test_a_call_and_its_return_take_two_cycles_each_and_a_jump_one(traced):
+    calls = 'EACH(i, n) __asm__ volatile("call 1f; jmp 2f; 1: ret; 2:");'
+    kernel = traced(calls, SMALL, 2000, SCALAR + " -mno-red-zone")
+    assert kernel.estimated_seconds == approx((2 + 2 + 1 + 1) * SMALL * 2000 / 3e9, rel=0.1)
+
+
 def test_pages_beyond_the_tlb_are_walked_unless_the_program_asked_for_huge_ones(traced):
     """It holds 2,048 of the 16,384."""
     small, huge = (
@@ -121,10 +135,11 @@ def test_the_chains_of_a_sparse_products_short_rows_overlap(traced):
         "EACH(i, n) a[i + 1] = a[i] * b[i] + 1;",
         "EACH(i, n) a[next[i] % 512] = b[i] + 1;",
         "EACH(i, n) a[i] = cbrt(b[i]);",
+        "b[n - 1] = -1; EACH(i, 2 * n) { a[i] = b[i] + c[i]; if (b[i] < 0) break; }",
         "EACH(r, 300) { EACH(i, n / 333) a[i] = b[i] + c[r]; APART; }",
         "double x = b[n], y = c[n]; a[0] = x * x + y * y - x * y * (x + 2) * (y + 3);",
     ],
-    ids=["recurrence", "scatter", "call", "three trips", "no loop"],
+    ids=["recurrence", "scatter", "call", "break", "three trips", "no loop"],
 )
 def test_vectors_are_not_advised_where_they_cannot_pay(traced, body):
     kernel = traced(body, SMALL, 2000 if "EACH" in body else 500_000)

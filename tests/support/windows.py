@@ -71,7 +71,16 @@ class Loop:
     iteration."""
 
     def __init__(
-        self, body, accesses=lambda turn: [], *, level="L2", trips=None, wrong=(), before=(), turns=1600
+        self,
+        body,
+        accesses=lambda turn: [],
+        *,
+        level="L2",
+        trips=None,
+        wrong=(),
+        before=(),
+        turns=1600,
+        control=None,
     ):
         body, rows = [*body, STEP, BRANCH], []
         for turn in range(turns):
@@ -88,7 +97,11 @@ class Loop:
         ]
         window = Window(np.array([tuple(map(int, each)) for each in rows], native.EVENT))
         self.program = Program(
-            [window], blocks, lambda place, _: LOOP if place.offset < 1000 else FUNCTION, CORE
+            [window],
+            blocks,
+            lambda place, _: LOOP if place.offset < 1000 else FUNCTION,
+            {Place("", at): each for at, each in (control or {}).items()},
+            CORE,
         )
         self.program.read_loops(lambda scope: True)
         self.tally = events.Tally(self.program)

@@ -9,7 +9,10 @@ from support import runs
 from support.evidence import FROM, UP_TO, once, sides
 from support.modelled import LIBM, kernel, library, run_of
 
+from profroof.analysis.findings.breakdown import Breakdown, added
+from profroof.analysis.findings.cpu import dependency_chain, not_vectorized
 from profroof.analysis.findings.modelled import ranged
+from profroof.analysis.findings.rule import Saving, Slowdown
 from profroof.data.results.findings import Cause
 
 
@@ -159,6 +162,7 @@ def test_an_interchange_gains_the_vectors_that_the_build_allows_in_the_order_of_
     columns = strided(0, 1, traits="stride columns reduction", interchanged=2, interchanged_vectors=8)
     gains = [first(columns, flags=each).gain.expected for each in ("-O2", "-O3", "-O3 -march=znver3")]
     assert gains == approx([2, 8, 16])
+    assert first(columns, flags="-O3 -fno-tree-vectorize").gain.expected == approx(2)
     assert (
         "last index" in first(columns).remedy and "first index" in first(columns, language="fortran").remedy
     )
@@ -209,8 +213,27 @@ def test_short_rows_whose_chains_overlap_have_no_chain():
 
 def test_a_recurrence_gains_at_most_three_chains_and_nothing_if_it_only_repeats():
     found = first(chained(traits="recurrence"))
-    assert found.gain.expected == approx(3) and "No flag" in found.remedy
+    assert found.gain.expected == approx(3) and "independent rows" in found.remedy
     assert first(chained(traits="recurrence repeats")).gain is None
+
+
+def test_a_recurrence_has_rows_if_one_run_of_it_covers_under_half_of_its_data():
+    def is_promised(share):
+        loop = chained(traits="recurrence")
+        sizes = {"calls": 10, "dense_bytes": 10 * share * 1e6, "footprint_bytes": 1e6}
+        return first(replace(loop, more=loop.more | sizes)).gain
+
+    assert sides(is_promised, 0.5) == UP_TO
+
+
+def test_a_recurrence_is_to_be_regrouped_where_that_gains_1_3():
+    def found(gain, **options):
+        gains = {"unchained": 5, "regrouped": gain}
+        return first(kernel(parts={"dependencies": 0.8}, gains=gains, traits="recurrence"), **options)
+
+    assert sides(lambda gain: "Shorten the chain" in found(gain).remedy, 1.3) == FROM
+    assert found(2).gain.expected == approx(2)
+    assert "-ffast-math" in found(2).remedy and "-ffast-math" not in found(2, flags="-Ofast").remedy
 
 
 def test_divides_from_a_fifth_of_the_time_with_reciprocals_where_divisors_repeat():
@@ -229,7 +252,7 @@ def test_divides_from_a_fifth_of_the_time_with_reciprocals_where_divisors_repeat
 
 
 @pytest.mark.parametrize(
-    "trait", ["recurrence", "carried_in_memory", "carried_value", "calls", "scatter", "chase"]
+    "trait", ["recurrence", "carried_in_memory", "carried_value", "calls", "scatter", "chase", "early_exit"]
 )
 def test_vectors_are_not_advised_past_an_obstacle_which_the_verdict_names(trait):
     found = assessed(vectorisable(trait))
@@ -244,6 +267,34 @@ def test_a_function_with_no_loop_is_not_told_to_vectorise():
 def test_masks_and_single_lanes_gain_less_than_the_model_has():
     gains = [first(vectorisable(each)).gain.expected for each in ("", "conditional_store", "gather")]
     assert gains == approx([4, 4**0.85, 4**0.35])
+    assert first(vectorisable("backwards")).gain.expected == approx(4**0.7)
+    assert codes(vectorisable("gather conditions", gain=16)) == []
+
+
+def test_code_that_hardly_ran_leaves_vectors_unpromised():
+    found = first(vectorisable("conditions untried_branch"))
+    assert (found.code, found.gain) == ("not-vectorized", None) and "may forbid" in found.message
+
+
+def test_flags_may_cost_the_other_code_5_per_cent_or_save_it_17_and_a_directive_leaves_it_alone():
+    for flags, least, most in (("-O2", -0.05, 0.17), ("-O3 -mavx2", 0, 0)):
+        gain = first(vectorisable(), kernel("other", 3), flags=flags).gain
+        assert 4 / gain.program_low == approx(1 / gain.low + 3 * (1 - least))
+        assert 4 / gain.program_high == approx(1 / gain.high + 3 * (1 - most))
+        assert 4 / gain.program_expected == approx(1 / 4 + 3)
+
+
+def test_vectors_for_one_loop_count_those_that_come_to_its_neighbours_but_no_untried_ones():
+    def saved(neighbour):
+        chain = Slowdown(saving=Saving(0.5, 1, is_of_vectors=True))
+        causes = added([{dependency_chain.RULE: chain}, {not_vectorized.RULE: Slowdown(saving=neighbour)}])
+        return [each.saving.seconds for each in Breakdown(1, causes, {}).named.values()]
+
+    assert saved(Saving(0.2, 1, is_of_vectors=True)) == [approx(0.7)]
+    assert saved(Saving(0.3, 1, is_of_vectors=True)) == [0.5, 0.3]
+    assert saved(Saving(0.2, 1, is_of_vectors=True, is_promised=False)) == saved(Saving(0.2, 1)) == [0.5]
+    parts = [Slowdown(saving=Saving(0.4, 1)), Slowdown(saving=Saving(0.3, 1, is_promised=False))]
+    assert added({not_vectorized.RULE: each} for each in parts)[not_vectorized.RULE].saving.seconds == 0.4
 
 
 @pytest.mark.parametrize(

@@ -30,13 +30,26 @@ class Breakdown(NamedTuple):
     def named(self) -> Causes:
         """The likeliest first."""
         ranked = sorted(
-            self.causes.items(), key=lambda each: (not each[1].saving.is_direct, -each[1].saving.seconds)
+            self._with_vectors_together().items(),
+            key=lambda each: (not each[1].saving.is_direct, -each[1].saving.seconds),
         )
-        return {
-            rule: each
-            for rule, each in ranked
-            if self.seconds >= LEAST_GAIN * (self.seconds - each.saving.seconds)
-        }
+        return {rule: each for rule, each in ranked if self._gains_enough(each)}
+
+    def _gains_enough(self, cause: Slowdown) -> bool:
+        return self.seconds >= LEAST_GAIN * (self.seconds - cause.saving.seconds)
+
+    def _with_vectors_together(self) -> Causes:
+        """Vectors for one loop come to its neighbours too, which alone would not be worth naming."""
+        kin = [
+            rule
+            for rule, each in self.causes.items()
+            if each.saving.is_of_vectors and each.saving.is_promised
+        ]
+        if len(kin) < 2:
+            return self.causes
+        first, *others = sorted(kin, key=lambda rule: -self.causes[rule].saving.seconds)
+        small = [self.causes[rule] for rule in others if not self._gains_enough(self.causes[rule])]
+        return self.causes | added({first: each} for each in (self.causes[first], *small))
 
     def scaled(self, share: float) -> "Breakdown":
         causes = {
@@ -75,9 +88,11 @@ def added(parts: Iterable[Causes]) -> Causes:
     for part in parts:
         for rule, cause in part.items():
             by_rule[rule].append(cause)
-    return {
-        rule: max(causes, key=lambda each: each.saving.seconds).with_saving(
-            *map(sum, zip(*(each.saving.amounts for each in causes), strict=True))
-        )
-        for rule, causes in by_rule.items()
-    }
+    return {rule: _summed(causes) for rule, causes in by_rule.items()}
+
+
+def _summed(causes: list[Slowdown]) -> Slowdown:
+    """A promise has no part in it that cannot be promised."""
+    first = max(causes, key=lambda each: each.saving.seconds)
+    savings = [each.saving for each in causes if each.saving.is_promised or not first.saving.is_promised]
+    return first.with_saving(*map(sum, zip(*(each.amounts for each in savings), strict=True)))

@@ -5,15 +5,16 @@ the samples. A function has the causes of its loops, and a region those of the f
 """
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from profroof.analysis.findings import breakdown, catalogue, from_counts, verdict, walks
+from profroof.analysis.findings import breakdown, catalogue, composed, from_counts, verdict, walks
 from profroof.analysis.findings.breakdown import Breakdown, Causes
+from profroof.analysis.findings.composed import Members
 from profroof.analysis.findings.evidence import (
     CodeEvidence,
     Conditions,
@@ -38,7 +39,7 @@ from profroof.analysis.findings.toolchain import Toolchain
 from profroof.analysis.profile.calls import is_installed
 from profroof.analysis.roofline import time_parts
 from profroof.analysis.roofline.costs import Costs
-from profroof.analysis.roofline.time_parts import UNEXPLAINED, Host, TimeAccount
+from profroof.analysis.roofline.time_parts import Host, TimeAccount
 from profroof.data.machine import L1
 from profroof.data.results.assessment import COMPUTE, UNKNOWN, Estimate, Explanation
 from profroof.data.run import quantities
@@ -81,19 +82,19 @@ class CauseFinder:
         """`kernel` may have its callees."""
         if kernel.scope.kind == "program":
             return Diagnosis([])
-        is_composed = index in self._profile.inner_samples or bool(self._profile.included_callees(index))
+        is_composed = composed.is_composed(self._profile, index)
         if not (is_composed or self._seconds(index) or self._has_code_evidence(index)):
             untimed = UNSAMPLED if kernel.scope.timing else kernel.no_timing
             in_code = NO_WINDOW if self._modelled and kernel.bound else kernel.no_ceiling
             return Diagnosis(self._all_unknown(in_code, untimed))
         seconds = self._seconds_of(kernel)
-        members = self._members(index, seconds) if is_composed else {index: 1.0}
-        judgements = self._judged(index, members, seconds, is_composed)
-        account = self._composed(members, seconds) if is_composed and seconds else None
-        account = account if is_composed else self._account(index)
+        members = Members(self._profile, self._evidence, index, seconds) if is_composed else None
+        judgements = self._judged(index, members, seconds)
+        account = members.account(seconds, self._host) if members and seconds else None
+        account = account if members else self._account(index)
         models = [
             share * sum(time_parts.modelled(self._evidence(each).scope).values())
-            for each, share in members.items()
+            for each, share in (members.shares if members else {index: 1.0}).items()
         ]
         model = account.model_seconds if account else sum(models)
         estimate = Estimate(
@@ -107,13 +108,13 @@ class CauseFinder:
             *((rule, in_timing) for rule in self._in_timing if rule not in self._in_code),
         ]
 
-    def _judged(
-        self, index: int, members: Mapping[int, float], seconds: float | None, is_composed: bool
-    ) -> list[Judgement]:
+    def _judged(self, index: int, members: Members | None, seconds: float | None) -> list[Judgement]:
         found: list[Judgement] = []
         left, in_timing = self._in_code, [rule for rule in self._in_timing if rule not in self._in_code]
         if seconds:
-            parts = self._of_members(members, seconds) if is_composed else self._timed(index)
+            parts = (
+                members.timed(seconds, self._if_timed, [*left, *in_timing]) if members else self._timed(index)
+            )
             values, program = self._evidence(index).scope.values, self._conditions.program_seconds
             whole = max(parts.seconds, values.get(quantities.with_callees(quantities.SECONDS), 0.0))
             found += [(rule, each.with_gain(whole, program)) for rule, each in parts.named.items()]
@@ -129,7 +130,7 @@ class CauseFinder:
         else:
             found += [(rule, UNSAMPLED) for rule in in_timing]
         if left:
-            parts = self._untimed_members(members) if is_composed else self._untimed(index)
+            parts = members.untimed(self._untimed, self._in_code) if members else self._untimed(index)
             found += [(rule, each) for rule, each in parts.named.items() if rule in left]
             found += [(rule, parts.unknown.get(rule, CLEAR)) for rule in left]
         return found
@@ -231,6 +232,9 @@ class CauseFinder:
         return Toolchain(
             self._profile.calls.compiled(index), is_installed(self._profile.run.scopes[index].object_file)
         )
+
+    def _if_timed(self, index: int) -> Breakdown | None:
+        return self._timed(index) if self._seconds(index) else None
 
     def _of_timed(self, index: int) -> Breakdown:
         """Its seconds have those of the libraries that it calls."""
@@ -401,62 +405,6 @@ class CauseFinder:
             return {}
         sequence = LoopSequence(costs=self._costs(function), loops=loops, seconds=seconds)
         return breakdown.of_evidence(seconds, sequence, kernel.scope.location).causes
-
-    def _members(self, index: int, seconds: float | None) -> dict[int, float]:
-        """The functions that a region or a caller is made of, each with the share of it that belongs
-        there."""
-        if index not in self._profile.inner_samples:
-            return {index: 1.0} | self._profile.included_callees(index)
-        inner = self._profile.inner_samples[index]
-        owns = {each: timing.seconds for each in inner if (timing := self._evidence(each).scope.timing)}
-        whole = seconds or sum(owns.values())
-        return {each: min(inner[each] / inner.total() * whole / own, 1.0) for each, own in owns.items()}
-
-    def _of_members(self, members: Mapping[int, float], seconds: float) -> Breakdown:
-        parts = {
-            each: self._timed(each).scaled(share) for each, share in members.items() if self._seconds(each)
-        }
-        seen = sum(members[each] * (self._evidence(each).seconds or 0.0) for each in parts)
-        whole = breakdown.joined(seconds, parts.values())
-        if seen <= (1 - LEAST_SAVED_SHARE) * min(seconds, sum(self._weights(members))) or not parts:
-            return whole._replace(unknown=dict.fromkeys((*self._in_code, *self._in_timing), UNSEEN_PART))
-        return whole
-
-    def _weights(self, members: Mapping[int, float]) -> Iterator[float]:
-        timings = (self._evidence(each).scope.timing for each in members)
-        return (
-            share * timing.seconds if timing else 0.0
-            for share, timing in zip(members.values(), timings, strict=True)
-        )
-
-    def _untimed_members(self, members: Mapping[int, float]) -> Breakdown:
-        weights, parts = list(self._weights(members)), []
-        for member, weight in zip(members, weights, strict=True):
-            if self._evidence(member).scope.is_mostly_system_calls:
-                continue
-            own = self._untimed(member)
-            parts.append(
-                own.scaled(weight / own.seconds) if own.seconds else self._unknown(weight, UNSEEN_PART)
-            )
-        return breakdown.joined(sum(weights), parts) if sum(weights) else self._unknown(0.0, UNSEEN_PART)
-
-    def _composed(self, members: Mapping[int, float], seconds: float) -> TimeAccount:
-        parts: Counter[str] = Counter()
-        model = 0.0
-        for member, share in members.items():
-            scope = self._evidence(member).scope
-            if scope.timing:
-                account = time_parts.account(scope, scope.timing.seconds, 0.0, self._host)
-                parts.update({name: share * each for name, each in account.parts.items()})
-                model += share * account.model_seconds
-        left = seconds - sum(each for name, each in parts.items() if name != UNEXPLAINED)
-        misfit = seconds / (seconds - left) if left < seconds else 1.0
-        return TimeAccount(
-            seconds=seconds,
-            parts=time_parts.ordered({**parts, UNEXPLAINED: left}),
-            model_seconds=model,
-            misfit=misfit,
-        )
 
 
 def _is_found(outcome: Outcome) -> bool:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from profroof.data.results.assessment import Location
-from profroof.data.results.findings import Finding, Gain
+from profroof.data.results.findings import SAVED_BY_FLAGS, Finding, Gain
 
 # A cause is worth naming from this gain on.
 LEAST_GAIN = 1.3
@@ -52,6 +52,9 @@ class Saving(Struct, frozen=True):
     is_modelled: bool = False
     is_promised: bool = True
     """Otherwise it only ranks the cause, which gets no gain."""
+    is_of_vectors: bool = False
+    """One change to the build brings all such savings."""
+    is_by_flags: bool = False
 
     @property
     def amounts(self) -> tuple[float, float, float, float]:
@@ -91,6 +94,9 @@ class Slowdown(Found, frozen=True, kw_only=True):
             low, high = _narrowed(seconds, saved, low, high)
         most = max(most, high)
 
+        rest = max((program_seconds or 0.0) - seconds, 0.0) * self.saving.is_by_flags
+        least_elsewhere, most_elsewhere = (share * rest for share in SAVED_BY_FLAGS)
+
         def of_program(part: float) -> float | None:
             whole = program_seconds
             return whole / (whole - part) if whole and whole > part else None
@@ -101,10 +107,11 @@ class Slowdown(Found, frozen=True, kw_only=True):
             high=seconds / (seconds - high),
             at_most=seconds / (seconds - most),
             program_expected=of_program(saved),
-            program_low=of_program(low),
-            program_high=of_program(high),
-            program_at_most=of_program(most),
+            program_low=of_program(low + least_elsewhere),
+            program_high=of_program(high + most_elsewhere),
+            program_at_most=of_program(most + most_elsewhere),
             seconds_saved=saved,
+            is_by_flags=self.saving.is_by_flags,
         )
         return replace(self, gain=gain)
 

@@ -104,6 +104,10 @@ class Toolchain(Struct, frozen=True):
         )
         return not (levels and levels[-1] in enough) and "-ftree-vectorize" not in self._used
 
+    @property
+    def vectorizes(self) -> bool:
+        return not (self.lacks_vectorizer or any(map(_NO_VECTORS.fullmatch, self._used)))
+
     def for_vectors(self, *, fast_math: bool) -> str | None:
         """What to change in the build, as a clause; None if that is all done."""
 

@@ -1,13 +1,22 @@
 """Whether a modelled loop can have vectors, what they gain, and what it takes to get them."""
 
+from msgspec.structs import replace
+
 from profroof.analysis.findings.modelled import ModelledCode
+from profroof.analysis.findings.rule import Saving
 from profroof.analysis.findings.toolchain import ROUNDING, Toolchain
 from profroof.data.run.modelled import BARS_VECTORS, Remedy, Trait
 
-# Where it runs both ways of a branch, or fills a vector one lane at a time, a compiler's code gains about
-# this power of what the rewritten window does. The first that applies counts.
-_POWERS = {Trait.GATHER: 0.35, Trait.STRIDE: 0.7, Trait.CONDITIONS: 0.85, Trait.CONDITIONAL_STORE: 0.85}
-_MASKED = {Trait.CONDITIONS, Trait.CONDITIONAL_STORE}
+# Where it runs both ways of a branch, fills a vector one lane at a time or reverses it, a compiler's code
+# gains about this power of what the rewritten window does. The first that applies counts.
+_POWERS = {
+    Trait.GATHER: 0.35,
+    Trait.STRIDE: 0.7,
+    Trait.BACKWARDS: 0.7,
+    Trait.CONDITIONS: 0.85,
+    Trait.CONDITIONAL_STORE: 0.85,
+}
+_NEED_FAST_MATH = {Trait.REDUCTION, Trait.ROOT, Trait.CONDITIONS, Trait.CONDITIONAL_STORE}
 
 
 def gain(code: ModelledCode) -> float:
@@ -15,14 +24,28 @@ def gain(code: ModelledCode) -> float:
     traits = code.traits
     if Trait.KNOWN not in traits or traits & BARS_VECTORS or code.toolchain.is_installed:
         return 1.0
+    if {Trait.GATHER, Trait.CONDITIONS} <= traits:  # Gathers under a mask are slower than the scalar code.
+        return 1.0
     power = next((power for trait, power in _POWERS.items() if trait in traits), 1)
     return float(code.gain(Remedy.VECTORS) ** power)
+
+
+def saving(code: ModelledCode, *, is_direct: bool) -> Saving:
+    """The trace cannot vouch for code that hardly ran."""
+    found = code.saving(gain(code), is_direct=is_direct)
+    is_by_flags = bool(code.toolchain.for_vectors(fast_math=not code.traits.isdisjoint(_NEED_FAST_MATH)))
+    is_promised = Trait.UNTRIED_BRANCH not in code.traits
+    return replace(found, is_promised=is_promised, is_of_vectors=True, is_by_flags=is_by_flags)
 
 
 def obstacle(traits: frozenset[Trait], toolchain: Toolchain) -> str:
     """A sentence to add, or nothing."""
     is_strict = not toolchain.has_fast_math
     for applies, words in (
+        (
+            Trait.UNTRIED_BRANCH in traits,
+            "A branch in it hardly ever went one way, and the code there may forbid vectors.",
+        ),
         (Trait.REDUCTION in traits and is_strict, "The compiler must keep the order of its reduction."),
         (
             Trait.SUM_IN_MEMORY in traits,
@@ -42,7 +65,7 @@ def obstacle(traits: frozenset[Trait], toolchain: Toolchain) -> str:
 
 
 def remedy(traits: frozenset[Trait], toolchain: Toolchain) -> str:
-    needs_fast_math = bool(traits & {Trait.REDUCTION, Trait.ROOT, *_MASKED})
+    needs_fast_math = bool(traits & _NEED_FAST_MATH)
     build = toolchain.for_vectors(fast_math=needs_fast_math)
     rounds = Trait.REDUCTION in traits or (needs_fast_math and toolchain.fast_math)
     steps = ["Keep the running result in a local variable."] * (Trait.SUM_IN_MEMORY in traits)

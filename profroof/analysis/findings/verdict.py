@@ -28,6 +28,7 @@ OBSTACLES = {
     Trait.RECURRENCE: "each iteration needs a result of the one before",
     Trait.CARRIED_IN_MEMORY: "an iteration uses an element that a near one stores",
     Trait.CARRIED_VALUE: "it hands a value on to the next iteration",
+    Trait.EARLY_EXIT: "its data decides when it ends",
     Trait.SCATTER: "it stores through indices",
     Trait.SERIAL_INSTRUCTION: "it has an instruction with no vector form",
 }

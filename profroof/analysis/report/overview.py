@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from profroof.analysis.report.selection import is_row
 from profroof.analysis.roofline.position import GAP
 from profroof.data.results.assessment import NO_CODE, Assessment, Location
-from profroof.data.results.findings import Cause, Finding
+from profroof.data.results.findings import SAVED_BY_FLAGS, Cause, Finding
 from profroof.data.results.report import LEAST_SHOWN_SHARE, Advice, Overview, RunReport
 
 # A loop with this share of the run, or of its function, could have a row of its own.
@@ -197,17 +197,17 @@ def _advice(found: Sequence[_Found], seconds: float, overlaps: bool) -> Advice:
 
 def _gains(findings: Sequence[Finding], seconds: float) -> tuple[float, float, float] | None:
     """Amdahl's law, on the shares of the run that they save. Threads can make those overlap."""
-    shares = [each for finding in findings if (each := _saved_shares(finding, seconds))]
-    if not shares:
+    gains = [each.gain for each in findings if each.gain and each.gain.expected > 1]
+    if not (gains and seconds):
         return None
+    owns = [min(each.seconds_saved / (1 - 1 / each.expected) / seconds, 1.0) for each in gains]
+    shares = [
+        [own * (1 - 1 / end) for end in (each.low, each.expected, each.high)]
+        for own, each in zip(owns, gains, strict=True)
+    ]
+    if gains[0].is_by_flags:
+        least, most = (share * max(1 - sum(owns), 0.0) for share in SAVED_BY_FLAGS)
+        shares.append([least, 0.0, most])
     sums = (min(sum(column), max(*column, _MOST_SAVED_SHARE)) for column in zip(*shares, strict=True))
     low, expected, high = (1 / (1 - each) for each in sums)
     return low, expected, high
-
-
-def _saved_shares(finding: Finding, seconds: float) -> list[float] | None:
-    gain = finding.gain
-    if not (gain and seconds and gain.expected > 1):
-        return None
-    own_share = min(gain.seconds_saved / (1 - 1 / gain.expected) / seconds, 1.0)
-    return [own_share * (1 - 1 / each) for each in (gain.low, gain.expected, gain.high)]

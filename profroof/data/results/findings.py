@@ -8,6 +8,10 @@ from msgspec import Struct
 GateStatus = Literal["passed", "failed", "undecided"]
 
 
+# Of the time of a program's other code, what new flags may save: at least and at most.
+SAVED_BY_FLAGS = -0.05, 0.17
+
+
 class Gain(Struct, frozen=True, kw_only=True):
     """Of a cause's remedy, as the time before over the time after."""
 
@@ -22,6 +26,8 @@ class Gain(Struct, frozen=True, kw_only=True):
     program_at_most: float | None
     seconds_saved: float
     """At the expected gain."""
+    is_by_flags: bool = False
+    """They change the rest of the program too, which widens its range."""
 
     @property
     def is_rough(self) -> bool:

@@ -32,6 +32,8 @@ class Remedy(StrEnum):
     INTERCHANGED_VECTORS = auto()
     """And it has vectors of 16 bytes."""
     UNCHAINED = auto()
+    REGROUPED = auto()
+    """A recurrence sums its other terms first, and multiplies by reciprocals."""
     RECIPROCALS = auto()
     """For the divisors that come again."""
     NO_DIVIDES = auto()
@@ -100,9 +102,13 @@ class Trait(StrEnum):
     ROOT = auto()
     CONDITIONS = auto()
     CONDITIONAL_STORE = auto()
+    EARLY_EXIT = auto()
+    UNTRIED_BRANCH = auto()
+    """It tests its data, and the code on one side hardly ran."""
     GATHER = auto()
     SCATTER = auto()
     STRIDE = auto()
+    BACKWARDS = auto()
     COLUMNS = auto()
     """It strides over whole lines, and no array would have to in another order of its nest."""
     NO_ARRAYS = auto()
@@ -113,5 +119,5 @@ class Trait(StrEnum):
 # With one of these, vector code would be wrong, or no compiler writes it.
 BARS_VECTORS = frozenset(
     {Trait.RECURRENCE, Trait.CHASE, Trait.CARRIED_IN_MEMORY, Trait.CARRIED_VALUE, Trait.CALLS}
-    | {Trait.SERIAL_INSTRUCTION, Trait.SCATTER, Trait.NO_ARRAYS}
+    | {Trait.SERIAL_INSTRUCTION, Trait.SCATTER, Trait.NO_ARRAYS, Trait.EARLY_EXIT}
 )

@@ -113,7 +113,7 @@ class RunBuilder:
             for scope, own in figures.items()
             for instructions, seconds, threads in [[own.get(each, 0.0) for each in _TOTALS]]
         }
-        found = rows.rows(self._traces[index], loops.scopes, totals, self.machines)
+        found = rows.rows(self._traces[index], loops.scopes, loops.control, totals, self.machines)
         self.measurements += _measurements(found, index, self._scopes)
 
     def _code(self, hot: set[Scope], counted: "tuple[int, Loops] | None", final: list[Scope]) -> Code | None:

@@ -1,5 +1,8 @@
 """A loop-carried dependency."""
 
+import math
+from typing import Literal
+
 from msgspec.structs import replace
 
 from profroof.analysis.findings import remedies, vectors, walks
@@ -67,7 +70,7 @@ def _unread(code: UnreadCode) -> Outcome | None:
 class ModelledChain(Slowdown, frozen=True):
     share: float
     traits: frozenset[Trait]
-    fits_vectors: bool
+    way_out: Literal["vectors", "regrouping", "interleaving"]
     toolchain: Toolchain
 
     def statement(self) -> Statement:
@@ -77,13 +80,17 @@ class ModelledChain(Slowdown, frozen=True):
             f" which"
             f" takes {units.percent(self.share)} of its time."
         )
-        if self.fits_vectors:
+        if self.way_out == "vectors":
             message += vectors.obstacle(self.traits, self.toolchain)
             remedy = vectors.remedy(self.traits, self.toolchain)
+        elif self.way_out == "regrouping":
+            flag = f" {self.toolchain.fast_math} may do that." if self.toolchain.fast_math else ""
+            how = "sum the other terms first, and multiply in place of dividing"
+            remedy = f"Shorten the chain: {how}.{flag} {ROUNDING}"
         elif is_sum:
             remedy = f"Keep several partial results in local variables, and join them at the end. {ROUNDING}"
         else:
-            remedy = "No flag lifts that. If it has independent rows or items, work on a few at once."
+            remedy = "If it has independent rows or items, work on a few at once."
         return Statement(message, remedy, {"dependent_share": self.share})
 
 
@@ -99,12 +106,24 @@ def is_cause(code: ModelledCode) -> bool:
 def _of_model(code: ModelledCode) -> Outcome:
     if code.toolchain.is_installed or not is_cause(code):
         return CLEAR
-    unchained, in_vectors = code.gain(Remedy.UNCHAINED), vectors.gain(code)
-    fits_vectors = in_vectors >= LEAST_GAIN
-    gain = in_vectors if fits_vectors else min(unchained, _INTERLEAVED_CHAINS)
-    saving = code.saving(gain, is_direct=not strided_access.is_cause(code))
-    # A recurrence that only ever goes over the same elements has nothing to be interleaved with.
-    saving = replace(saving, is_promised=not {Trait.RECURRENCE, Trait.REPEATS} <= code.traits)
-    return ModelledChain(
-        walks.saved_share(unchained), code.traits, fits_vectors, code.toolchain, saving=saving
+    unchained, regrouped = code.gain(Remedy.UNCHAINED), code.gain(Remedy.REGROUPED)
+    share, is_direct = walks.saved_share(unchained), not strided_access.is_cause(code)
+    if vectors.gain(code) >= LEAST_GAIN:
+        saving = vectors.saving(code, is_direct=is_direct)
+        return ModelledChain(share, code.traits, "vectors", code.toolchain, saving=saving)
+    if Trait.RECURRENCE in code.traits and regrouped >= LEAST_GAIN:
+        saving = code.saving(regrouped, is_direct=is_direct)
+        return ModelledChain(share, code.traits, "regrouping", code.toolchain, saving=saving)
+    saving = code.saving(min(unchained, _INTERLEAVED_CHAINS), is_direct=is_direct)
+    saving = replace(saving, is_promised=Trait.RECURRENCE not in code.traits or _has_rows(code))
+    return ModelledChain(share, code.traits, "interleaving", code.toolchain, saving=saving)
+
+
+def _has_rows(code: ModelledCode) -> bool:
+    """A recurrence that only ever goes over the same elements has nothing to be interleaved with."""
+    values = code.scope.values
+    moved = values.get(quantities.DENSE_BYTES, 0.0) + values.get(quantities.STRIDED_LINE_BYTES, 0.0)
+    is_whole = (
+        moved and moved >= values.get(quantities.FOOTPRINT_BYTES, math.inf) * (code.scope.calls or 1) / 2
     )
+    return not (is_whole or Trait.REPEATS in code.traits)

@@ -1,5 +1,7 @@
 """Multiplies and adds that could be fused."""
 
+from msgspec.structs import replace
+
 from profroof.analysis.findings import remedies
 from profroof.analysis.findings.evidence import CodeEvidence
 from profroof.analysis.findings.modelled import ModelledCode
@@ -84,4 +86,4 @@ def _of_model(code: ModelledCode) -> Outcome:
     share = _fusable(flops) / sum(flops.values())
     least = 1 / (1 - _LEAST_SAVED * share * code.busy_share(Resource.ARITHMETIC))
     saving = code.saving(max(code.gain(Remedy.FUSED), least), is_direct=False)
-    return UnfusedPairs(_fusable(flops), share, build, saving=saving)
+    return UnfusedPairs(_fusable(flops), share, build, saving=replace(saving, is_by_flags=True))

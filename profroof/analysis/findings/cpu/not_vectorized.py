@@ -101,12 +101,11 @@ class VectorsFit(Slowdown, frozen=True):
 
 @RULE.on(ModelledCode)
 def _of_model(code: ModelledCode) -> Outcome:
-    gain = vectors.gain(code)
     # Where a reduction holds it up, that is the one finding.
-    if gain <= 1 or dependency_chain.is_cause(code):
+    if vectors.gain(code) <= 1 or dependency_chain.is_cause(code):
         return CLEAR
     widest = (
         max((each.width_bits or 0 for each in code.machine.compute), default=None) if code.machine else None
     )
     bits = round(code.scope.values.get(quantities.VECTOR_BITS, 0))
-    return VectorsFit(bits, widest, code.traits, code.toolchain, saving=code.saving(gain, is_direct=False))
+    return VectorsFit(bits, widest, code.traits, code.toolchain, saving=vectors.saving(code, is_direct=False))

@@ -91,7 +91,7 @@ def _gain(code: ModelledCode) -> float:
     if Trait.COLUMNS not in code.traits or code.toolchain.is_installed:
         return code.gain(Remedy.PACKED)
     scalar, narrow = code.gain(Remedy.INTERCHANGED), code.gain(Remedy.INTERCHANGED_VECTORS)
-    if code.toolchain.lacks_vectorizer:
+    if not code.toolchain.vectorizes:
         return scalar
     return narrow * math.pow(max(narrow / scalar, 1.0), _WIDER_POWER * code.toolchain.has_wide_target)
 
