@@ -109,9 +109,9 @@ def test_low_reuse_from_1_5_fetches_a_byte_and_in_a_stencil_up_to_5():
     assert sides(refetching, 5) == UP_TO
 
 
-def unfused(shared):
+def unfused(shared, **of_loop):
     """Two loops of 1 GB each, which take 0.1 s together."""
-    loop = costs_of(scalar("loop", 1, {}, (1, 10, 10, 10), footprint_bytes=10)).scope
+    loop = costs_of(scalar("loop", 1, {}, (1, 10, 10, 10), **{"footprint_bytes": 10} | of_loop)).scope
     whole = costs_of(scalar("f", 1, {}, (2, 20, 20, 20), footprint_bytes=20 * (1 - shared)))
     return found("low-reuse", LoopSequence(costs=whole, loops=[loop, loop], seconds=0.1))
 
@@ -119,6 +119,11 @@ def unfused(shared):
 def test_low_reuse_from_loops_that_share_15_per_cent_of_their_data_which_makes_three_trips():
     assert sides(unfused, 0.15) == FROM
     assert unfused(0.16).saving.seconds == approx(3 * 0.16 * 0.1)
+
+
+def test_a_loop_sweeps_no_more_than_it_uses_however_large_its_footprint_seems():
+    rough = {"footprint_bytes": 200, "dense_bytes": 10}
+    assert (unfused(0, **rough), unfused(0.5, **rough).swept_bytes) == (None, unfused(0.5).swept_bytes)
 
 
 def test_no_fma_if_half_the_flops_could_pair_and_under_1_per_cent_do():

@@ -31,7 +31,7 @@ def strides(code: ModelledCode) -> bool:
 
 def hides_stride(code: ModelledCode) -> bool:
     """Vectors that load whole lines and keep a few lanes look dense in the trace, but not in the code."""
-    has_stride = bool(code.scope.values.get(quantities.STRIDED_BYTES)) and Trait.STRIDE not in code.traits
+    has_stride = bool(code.scope.values.get(quantities.STRIDED_BYTES)) and not strides(code)
     return has_stride and 2 * memory_share(code) > 1
 
 

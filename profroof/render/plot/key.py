@@ -35,8 +35,9 @@ def _shapes(diagram: Diagram) -> Iterator[tuple[Line2D | None, str]]:
     fill = "none" if all(stop.is_model for stop in stops) else _GREY
     for origin, alike in groupby(diagram.levels, diagram.levels.get):
         *most, last = alike
+        which = {0: "", 1: "both ", 2: "all three "}.get(len(most), "all ")
         for level in (*most, last):
-            text = f"{level} ({origin})" if origin and level == last else level
+            text = f"{level} ({which}{origin})" if origin and level == last else level
             yield style.marker(level, [], [], _GREY, markerfacecolor=fill), text
     if len({stop.size for stop in stops}) > 1:
         yield None, "Size shows time."

@@ -126,7 +126,7 @@ def _tile(machine: Machine) -> tuple[str, int] | None:
 @RULE.on(LoopSequence)
 def _of_sequence(function: LoopSequence) -> Outcome:
     costs, loops = function.costs, function.loops
-    swept, footprint = sum(map(_footprint, loops)), _footprint(costs.scope)
+    swept, footprint = sum(map(_swept, loops)), _footprint(costs.scope)
     shared, entries = swept - footprint, {each.values.get(quantities.NEST_ENTRIES) for each in loops}
     if not (footprint and costs.seconds) or shared < _LEAST_SHARED * swept or len(entries) > 1:
         return CLEAR
@@ -147,10 +147,19 @@ def _footprint(scope: ScopeProfile) -> float:
     return scope.values.get(quantities.FOOTPRINT_BYTES, 0.0)
 
 
+def _swept(loop: ScopeProfile) -> float:
+    """In one call. A footprint from few bursts can be far too large, but no more is touched than is used."""
+    used = loop.values.get(quantities.DENSE_BYTES, 0.0) + loop.values.get(quantities.STRIDED_LINE_BYTES, 0.0)
+    entries = loop.values.get(quantities.NEST_ENTRIES)
+    if not (used and entries) or loop.values.get(quantities.IRREGULAR_BYTES):
+        return _footprint(loop)
+    return min(_footprint(loop), used / entries)
+
+
 def _kept_bytes(loop: ScopeProfile, level: str, calls: float) -> float:
     """What it touches in a call and does not fetch from this level, as when loops take turns row by row."""
     fetched = loop.level_bytes[level].fetched if level in loop.level_bytes else 0.0
-    return max(_footprint(loop) - fetched / calls, 0.0)
+    return max(_swept(loop) - fetched / calls, 0.0)
 
 
 @RULE.on(UnreadCode)
