@@ -10,12 +10,21 @@ from pathlib import Path
 
 import pytest
 from support import EXAMPLES, MIB, codes, command, needs_x86, profroof, report
+from support.in_process import reports
 
 from profroof.data.machine import machine_file
 from profroof.data.options import silent
 from profroof.host.topology import read_topology
 from profroof.recording import roofs
 from profroof.roofs import cache, driver, plan
+
+
+@pytest.mark.large
+def test_with_no_machine_a_prediction_has_this_computers_roofs():
+    (run,) = reports("predict", "textbook")
+    (roof,) = (each for each in run["machines"][0]["memory"] if each["roof"] and each["level"] == "DRAM")
+    assert run["machines"][0]["origin"] == "measured"
+    assert run["by_name"]["fused"]["bound_seconds"] == pytest.approx(16e6 / roof["bytes_per_s"])
 
 
 @needs_x86

@@ -139,14 +139,6 @@ def test_threads_choose_among_one_machines_files():
     assert "no roofs for --threads 3" in refusal("predict", "textbook", *files, "--threads", 3)
 
 
-@pytest.mark.large
-def test_with_no_machine_the_roofs_are_this_computers():
-    (run,) = reports("predict", "textbook")
-    (roof,) = (each for each in run["machines"][0]["memory"] if each["roof"] and each["level"] == "DRAM")
-    assert run["machines"][0]["origin"] == "measured"
-    assert run["by_name"]["fused"]["bound_seconds"] == approx(16e6 / roof["bytes_per_s"])
-
-
 def test_a_prediction_is_drawn_hollow_at_its_bound():
     (axes,) = plot.draw(
         models.predict(Path("textbook"), machine_files=[Path("textbook")], globs=["fused"])
