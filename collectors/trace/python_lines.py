@@ -19,7 +19,7 @@ from profroof.host.topology import Cache
 INTERPRETER = Scope(kind="python_line", name="(Python interpreter)")
 # As `struct line_use`.
 _TICKS = "work_ticks", "wait_ticks", "call_ticks"
-_WORDS = *_TICKS, "variance", "executions", "late_bytes", "work", "quiet_work"
+_WORDS = *_TICKS, "paused_ns", "variance", "executions", "late_bytes", "work", "quiet_work"
 _USE = np.dtype([("key", "<u8"), *((name, "<i8") for name in _WORDS), ("traffic", "<i8", Limit.LEVELS)])
 _TICK_SECONDS = 1e-3
 # A line is kept from this share of the time, the work or the FLOPs; a callee, of the line's work.
@@ -63,6 +63,7 @@ class PythonLines:
             self._by_line(lines * ~is_interpreted if name == "work_ticks" else lines, uses[name])
             for name in _TICKS
         )
+        self._paused = self._by_line(lines * ~is_interpreted, uses["paused_ns"]) / 1e9
         own = (rows >= 0) & ~is_interpreted
         self._uses, self._threads, self._lines, self._rows = uses[own], threads[own], lines[own], rows[own]
 
@@ -85,7 +86,8 @@ class PythonLines:
         threads, scale = self._thread_counts(), np.maximum(divided(work, np.maximum(quiet, 1)), 1)
         # A thread that waits stands for the line's other threads, if it has any.
         ticks = self._ticks + self._waits * (threads > 1)
-        seconds = (ticks * np.minimum(scale, _MOST_SCALE) + self._in_calls) * _TICK_SECONDS
+        at_work = (ticks * _TICK_SECONDS - self._paused) * np.minimum(scale, _MOST_SCALE)
+        seconds = at_work + self._in_calls * _TICK_SECONDS
         # Threads of Python that ran at once share their seconds.
         seconds *= min(run_seconds / max(seconds.sum(), _TICK_SECONDS), 1)
         flops = counts[:, [name.startswith(quantities.FLOPS) for name in columns]].sum(1)

@@ -95,7 +95,9 @@ def read(
         evasion.apply(simulated.evasion, words, stored, threads, caches)
     ran = totals.Ran(numbers, found, words, functions, scopes)
     if timing:
-        words[:, EXTENDED_WORDS.index("counting_ns")] = times.counting_ns(ran, server.writable_files)
+        words[:, EXTENDED_WORDS.index("counting_ns")] = times.counting_ns(
+            ran, server.writable_files, has_python=bool(server.origins.interpreters)
+        )
 
     rows, is_unrepeatable = totals.rows(ran, (_executions(shared, each, row_of) for each in contexts), caches)
     sizes = footprints.Footprints(footprints.read(shared, contexts), ran, caches)

@@ -16,6 +16,8 @@ from profroof.data.run import Scope, quantities
 # return or indirect jump; each mask or string that is measured; and each instruction that is checked for
 # changes.
 UPDATE_NS, TRANSFER_NS, MEASUREMENT_NS, CHECK_NS = 0.4, 1.5, 2.0, 1.5
+# More for each transfer beside an interpreter, where code notes that it ran.
+NOTE_NS = 1.5
 # The translations and counters of about so many blocks stay in the core's caches and predictors. Any other
 # may miss in each of them whenever it runs; and so does the code that runs after a block's translation.
 _RESIDENT_BLOCKS, COLD_NS, FIRST_NS = 2048, 25.0, 10_000.0
@@ -32,13 +34,14 @@ _MARKERS_SECONDS = 150e-9
 _UNSEEN_ERROR = 0.1
 
 
-def counting_ns(ran: Ran, writable_files: Iterable[int]) -> Table:
+def counting_ns(ran: Ran, writable_files: Iterable[int], *, has_python: bool) -> Table:
     """For each account, as if it had run at full speed throughout."""
     executions, quiet, updates = (ran.column(name) for name in ("executions", "quiet_executions", "updates"))
     accounts = ran.accounts
     each = TRANSFER_NS * accounts.column(layout.TRANSFERS) + MEASUREMENT_NS * accounts.column(
         layout.MEASUREMENTS
     )
+    each += NOTE_NS * accounts.column(layout.TRANSFERS) * has_python
     each += CHECK_NS * accounts.lengths * np.isin(accounts.files, list(writable_files))
     each += UPDATE_NS * np.maximum(updates, 0) / np.maximum(quiet, 1)
     each += COLD_NS * (np.argsort(np.argsort(-executions)) >= _RESIDENT_BLOCKS)

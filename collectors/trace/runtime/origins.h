@@ -60,7 +60,8 @@ struct line_counts {
 /* What one account did for one instruction of Python. */
 struct line_use {
     u64 key, work_ticks, wait_ticks, call_ticks;
-    u64 variance; /* Of its executions, some of which may be those of other places. */
+    u64 paused_ns; /* What sampling took of its ticks at work. */
+    u64 variance;  /* Of its executions, some of which may be those of other places. */
     struct line_counts counts;
 };
 

@@ -10,6 +10,7 @@
  *
  * A place is where a code object's copy stands, above the number of an instruction.
  */
+#include "../../samples/ring.h"
 #include "../sim/records.h"
 #include "code.h"
 #include "counts.h"
@@ -248,4 +249,5 @@ void note_python_ticks(struct context *context, u32 account, u64 ticks) {
     if (!python->thread || !context->is_measuring || (context->is_tracing && (waits || !is_in_call))) return;
     struct line_use *use = line_use(context, python_place(context), account);
     if (use) *(waits ? &use->wait_ticks : is_in_call ? &use->call_ticks : &use->work_ticks) += ticks;
+    if (use && !is_in_call) use->paused_ns += least(context->ticker.pause_ns, RING_TICK_NS / 2);
 }
