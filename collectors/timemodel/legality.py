@@ -55,6 +55,8 @@ class _Access(NamedTuple):
 class Shape:
     """Instructions go by their `place`."""
 
+    places: set[int]
+    """All that were read."""
     traits: set[Trait] = field(default_factory=set)
     chased: set[int] = field(default_factory=set)
     one_lane: set[int] = field(default_factory=set)
@@ -65,10 +67,20 @@ class Shape:
     vector_bytes: int = 8
     """What one instruction now works on."""
 
+    def joined(self, other: "Shape") -> "Shape":
+        """With another part of the same loop."""
+        sets = {name: own | getattr(other, name) for name, own in vars(self).items() if isinstance(own, set)}
+        return Shape(
+            **sets,
+            element_bytes=max(self.element_bytes, other.element_bytes),
+            vector_bytes=max(self.vector_bytes, other.vector_bytes),
+        )
 
-def shape_of(steps: Records, operations: Records, loop: int) -> Shape | None:
-    """None if the window has too little of the loop."""
+
+def shape_of(steps: Records, operations: Records, loop: int, first: int) -> Shape | None:
+    """From the iteration of the step `first` on. None if the window has too little of the loop."""
     in_loop = (steps["run"] > 0) & (operations["loop"][steps["operation"][steps["run"]]] == loop)
+    in_loop[: steps["iteration"][first]] = False
     indices = np.flatnonzero(in_loop & (steps["flags"] & Is.FURTHER_LANE == 0))[:_MOST_STEPS]
     if np.count_nonzero(steps["number"][indices[steps["iteration"][indices] == indices]]) < _LEAST_ITERATIONS:
         return None
@@ -101,7 +113,7 @@ class _Loop:
         self._data = sum(
             self._bits[each] for each in self._accesses if self._moves(each) and self._flags[each] & Is.LOAD
         )
-        self.shape = Shape()
+        self.shape = Shape(set(self._kinds))
         self._columns = self._rows = 0
         self._read_widths()
         self._read_control()

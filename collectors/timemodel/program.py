@@ -22,6 +22,8 @@ _MOST_STEPS = 260_000
 _MOST_LANES = 16
 # Vectors from this size on were chosen for the CPU.
 _WIDE_BYTES = 32
+# A loop is read again while more than this share of its work is in code that was not met.
+_MOST_READINGS, _UNREAD_SHARE = 3, 0.2
 
 
 class Program:
@@ -80,27 +82,35 @@ class Program:
         """By scope."""
 
     def read_loops(self, wanted: Callable[[Scope], bool]) -> None:
-        """Each from the window that has most of it."""
-        seen = np.array(
-            [
-                np.bincount(self.scope_of[each["operation"]], minlength=len(self.scopes))
-                for each in self.windows
-            ]
-        )
         flags = np.zeros(self.operations["place"].max() + 1, np.uint32)
         for index, scope in enumerate(self.scopes):
-            steps = self.windows[seen[:, index].argmax()]
-            if (
-                scope.kind == "loop"
-                and wanted(scope)
-                and (shape := legality.shape_of(steps, self.operations, index))
-            ):
+            if scope.kind == "loop" and wanted(scope) and (shape := self._shape(index)):
                 self.shapes[index] = shape
                 flags[list(shape.chased)] |= np.uint32(Is.CHASED)
                 flags[list(shape.one_lane)] |= np.uint32(Is.ONE_LANE)
                 flags[list(shape.movable)] |= np.uint32(Is.MOVABLE)
         for steps in self.windows:
             steps["flags"] |= flags[self.operations["place"]][steps["operation"]]
+
+    def _shape(self, loop: int) -> legality.Shape | None:
+        """A compiler may make several loops of one, and a window's first steps may meet only one way through
+        it.
+        Each part is read from the window that has most of it."""
+        places, weights = self.operations["place"], self.executions * (self.scope_of == loop)
+        is_unread, shape = self.scope_of == loop, None
+        for _ in range(_MOST_READINGS):
+            met = [np.flatnonzero(is_unread[each["operation"][1:]]) + 1 for each in self.windows]
+            at = int(np.argmax(list(map(len, met))))
+            if not (
+                len(met[at])
+                and (part := legality.shape_of(self.windows[at], self.operations, loop, met[at][0]))
+            ):
+                break
+            shape = shape.joined(part) if shape else part
+            is_unread &= ~np.isin(places, list(part.places))
+            if weights[is_unread].sum() <= _UNREAD_SHARE * weights.sum():
+                break
+        return shape
 
     def with_lanes(self, vector_bytes: int, *, after_interchange: bool = False) -> Records | None:
         """The operations, with the lanes that vectors of this size give them. None if no loop gets any."""

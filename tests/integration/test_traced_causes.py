@@ -135,11 +135,12 @@ def test_the_chains_of_a_sparse_products_short_rows_overlap(traced):
         "EACH(i, n) a[i + 1] = a[i] * b[i] + 1;",
         "EACH(i, n) a[next[i] % 512] = b[i] + 1;",
         "EACH(i, n) a[i] = cbrt(b[i]);",
+        "EACH(i, n) a[i] = b[i] + c[i]; APART; EACH(i, n) a[i + 1] = a[i] * b[i];",
         "b[n - 1] = -1; EACH(i, 2 * n) { a[i] = b[i] + c[i]; if (b[i] < 0) break; }",
         "EACH(r, 300) { EACH(i, n / 333) a[i] = b[i] + c[r]; APART; }",
         "double x = b[n], y = c[n]; a[0] = x * x + y * y - x * y * (x + 2) * (y + 3);",
     ],
-    ids=["recurrence", "scatter", "call", "break", "three trips", "no loop"],
+    ids=["recurrence", "scatter", "call", "two on a line", "break", "three trips", "no loop"],
 )
 def test_vectors_are_not_advised_where_they_cannot_pay(traced, body):
     kernel = traced(body, SMALL, 2000 if "EACH" in body else 500_000)
