@@ -11,6 +11,10 @@ _MIN_CONTRAST = 1.12
 # Samples repeat to a few percent, so this near a level's own speed is that level alone.
 _NONE_MISS, _ALL_MISS = 0.08, 0.93
 _EFFECTIVE_MAX_MISSES = 0.1
+# Where a larger working set is this much faster than a smaller one, a lucky sample looks like hits. None is
+# then
+# believed from so many times the nominal size.
+_UNSTEADY_RISE, _UNSTEADY_REACH = 1.25, 1.5
 
 
 class CapacityFit(NamedTuple):
@@ -33,8 +37,10 @@ def fit(
     limit = MAX_FADE_PER_CAPACITY * nominal_bytes
     least: dict[int, float] = {}
     for pattern, curve in curves.items():
-        known = {size: rate for size, rate in curve.items() if rate and inside_bytes <= size < limit}
-        for size, share in _misses(known, outer.get(pattern)).items():
+        known = {size: rate for size, rate in curve.items() if rate and inside_bytes <= size}
+        reach = limit if _is_steady(known, nominal_bytes) else _UNSTEADY_REACH * nominal_bytes
+        beyond = [known.pop(size) for size in list(known) if size >= reach]
+        for size, share in _misses(known, outer.get(pattern) and max([outer[pattern], *beyond])).items():
             least[size] = min(share, least.get(size, 1.0))
     if not least:
         return None
@@ -43,6 +49,13 @@ def fit(
     misses = [*zip(sizes, shares, strict=True), (min(limit, 3 * sizes[-1] // 2), 1.0)]
     effective = max(size for size, share in misses if share <= _EFFECTIVE_MAX_MISSES)
     return CapacityFit(effective, [_size_at(misses, (part + 0.5) / FADE_PARTS) for part in range(FADE_PARTS)])
+
+
+def _is_steady(curve: Mapping[int, float], nominal_bytes: int) -> bool:
+    rates = [rate for size, rate in sorted(curve.items()) if size >= nominal_bytes]
+    return all(
+        rate <= _UNSTEADY_RISE * least for rate, least in zip(rates, accumulate(rates, min), strict=True)
+    )
 
 
 def _misses(curve: Mapping[int, float], outer: float | None) -> dict[int, float]:

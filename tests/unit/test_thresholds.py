@@ -282,6 +282,20 @@ def test_a_cache_has_a_capacity_if_it_is_12_per_cent_faster_than_the_next_level(
     assert bool(fit(value, 1, value)) == expected
 
 
+@sides((1.24, True), (1.26, False))
+def test_hits_far_beyond_the_nominal_size_are_believed_only_of_a_steady_curve(value, expected):
+    """A cache of 4 MiB, and a sample at 8 MiB that is a quarter faster than DRAM."""
+    rates = {1: 100e9, 2: 100e9, 4: 25e9 / value, 8: 25e9, 32: 20e9}
+    points = [SizePoint(working_set_bytes=size * MIB, read_bytes_per_s=rate) for size, rate in rates.items()]
+    assert (max(capacity.fit(points, MIB, 4 * MIB, {"read": 20e9}).fade_bytes) > 6 * MIB) == expected
+
+
+def test_memory_is_as_fast_as_the_largest_working_sets_were():
+    rates = {1: 100e9, 2: 100e9, 4: 25e9, 8: 25e9, 32: 25e9}
+    points = [SizePoint(working_set_bytes=size * MIB, read_bytes_per_s=rate) for size, rate in rates.items()]
+    assert max(capacity.fit(points, MIB, 4 * MIB, {"read": 20e9}).fade_bytes) <= 4 * MIB
+
+
 @sides((1.16, 2 * MIB), (1.17, MIB))
 def test_its_effective_capacity_ends_at_10_per_cent_of_misses(value, expected):
     """Misses rise from 8% to 93% of the way to the next level's time: 0.08 + 0.1 x 0.85 = 0.165."""
