@@ -63,6 +63,7 @@ class PythonLines:
             self._by_line(lines * ~is_interpreted if name == "work_ticks" else lines, uses[name])
             for name in _TICKS
         )
+        self._python_threads = np.unique(threads[sum(uses[name] for name in _TICKS) > 0])
         self._paused = self._by_line(lines * ~is_interpreted, uses["paused_ns"]) / 1e9
         own = (rows >= 0) & ~is_interpreted
         self._uses, self._threads, self._lines, self._rows = uses[own], threads[own], lines[own], rows[own]
@@ -79,7 +80,11 @@ class PythonLines:
             return
         columns = [*EXTENDED_WORDS, *self._ran.accounts.names]
         counts, unsure = self._counts(caches)
-        work, quiet = (self._by_line(self._lines, self._uses[name]) for name in ("work", "quiet_work"))
+        # A library's idle threads spin on at full speed in a burst, so their work is no measure of the time.
+        is_timed = np.isin(self._threads, self._python_threads) | (self._waits > self._ticks)[self._lines]
+        work, quiet = (
+            self._by_line(self._lines, self._uses[name] * is_timed) for name in ("work", "quiet_work")
+        )
         work[0], quiet[0] = (
             counts[0, columns.index(name)] for name in ("instructions", "quiet_instructions")
         )
@@ -91,7 +96,8 @@ class PythonLines:
         # Threads of Python that ran at once share their seconds.
         seconds *= min(run_seconds / max(seconds.sum(), _TICK_SECONDS), 1)
         flops = counts[:, [name.startswith(quantities.FLOPS) for name in columns]].sum(1)
-        shares = np.max([divided(each, each.sum()) for each in (seconds, work, flops)], 0)
+        amounts = seconds, counts[:, columns.index(quantities.INSTRUCTIONS)], flops
+        shares = np.max([divided(each, each.sum()) for each in amounts], 0)
         for line in np.argsort(-shares)[: min((shares >= _LINE_SHARE).sum(), _MOST_LINES)].tolist():
             scope = self._scopes[line]
             own = dict(zip(columns, np.rint(counts[line]).astype(int).tolist(), strict=True))
