@@ -461,6 +461,16 @@ def test_the_faults_and_the_brk_of_a_trimmed_heap_are_one_finding():
     assert (found(0.051), found(0.049)) == (["allocation"], ["page-faults"])
 
 
+def test_a_footprint_that_is_mostly_a_guess_hides_no_trimming():
+    calls = [library("free", 0.001), in_linux("brk", 0.1, entry="free")]
+    run = run_of(faulting(footprint_bytes=4e9), libraries=calls)
+    rough = [
+        replace(each, error=3e9) if each.quantity == "footprint_bytes" else each for each in run.measurements
+    ]
+    found = (runs.kernels(each)["f"].verdict for each in (run, replace(run, measurements=rough)))
+    assert tuple(found) == ("page-faults", "allocation")
+
+
 def test_a_serial_section_from_a_fifth_of_a_program_that_has_a_fifth_of_its_work_in_parallel():
     def found(parallel_seconds):
         return causes(kernel(), kernel("parallel", parallel_seconds, threads=2))

@@ -148,10 +148,11 @@ class ProgramFacts(Struct, frozen=True, kw_only=True):
             and parallel
             and sum(parallel.values()) >= _PARALLEL_SHARE * sum(work.values())
         )
-        footprints = profile.first_totals(quantities.FOOTPRINT_BYTES).values()
-        refaults = _PAGE_BYTES * sum(of_functions(quantities.PAGE_FAULTS).values()) > _REFAULTS * max(
-            footprints, default=0
-        )
+        # From few bursts a footprint can be many times too large, so only what they saw of it counts.
+        footprints = profile.first_totals(quantities.FOOTPRINT_BYTES)
+        largest = max(footprints, key=footprints.__getitem__, default=0)
+        in_use = footprints.get(largest, 0.0) - (profile.error(largest, quantities.FOOTPRINT_BYTES) or 0.0)
+        refaults = _PAGE_BYTES * sum(of_functions(quantities.PAGE_FAULTS).values()) > _REFAULTS * in_use
         in_brk = sum(each for at, each in times.items() if scopes[at].name.lstrip("_") in ("brk", "sbrk"))
         return cls(
             seconds=seconds,
