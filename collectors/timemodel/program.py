@@ -94,17 +94,18 @@ class Program:
 
     def _shape(self, loop: int) -> legality.Shape | None:
         """A compiler may make several loops of one, and a window's first steps may meet only one way through
-        it.
-        Each part is read from the window that has most of it."""
+        it. Each part is read from the window that has most of it."""
         places, weights = self.operations["place"], self.executions * (self.scope_of == loop)
         is_unread, shape = self.scope_of == loop, None
         for _ in range(_MOST_READINGS):
             met = [np.flatnonzero(is_unread[each["operation"][1:]]) + 1 for each in self.windows]
             at = int(np.argmax(list(map(len, met))))
-            if not (
-                len(met[at])
-                and (part := legality.shape_of(self.windows[at], self.operations, loop, met[at][0]))
-            ):
+            part = (
+                legality.shape_of(self.windows[at], self.operations, loop, met[at][0])
+                if len(met[at])
+                else None
+            )
+            if not part:
                 break
             shape = shape.joined(part) if shape else part
             is_unread &= ~np.isin(places, list(part.places))
