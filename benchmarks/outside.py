@@ -5,9 +5,10 @@
 Each folder has its programs, built, and a `cases.toml`. A program prints the seconds of its kernel last.
 
     [s000]
-    command = "./scalar s000"
+    command = "./scalar s000 {calls}"
+    calls = 100_000                       # for some 0.3 s
     kernel = "s000"                       # a pattern for its function; or else the longest one counts
-    remedies = { flags = "./vectors s000", strided-access = "./interchanged s000" }
+    remedies = { flags = "./vectors s000 {calls}", strided-access = "./interchanged s000 {calls}" }
     healthy = false                       # or true, for one that should get no cause
 
 A remedy goes by the code of its cause; `flags` is for any advice that names only flags. A first cause that
@@ -24,7 +25,9 @@ import tomllib
 from collections import Counter
 from pathlib import Path
 
-TIMINGS, LEAST_GAIN, PROMISED_GAIN, FIT = 5, 1.1, 1.3, 0.25
+LEAST_GAIN, PROMISED_GAIN, FIT = 1.1, 1.3, 0.25
+# A busy host leaves a core alone only for moments, so a native time is the least of many short runs.
+TIMINGS, SHORTER, LEAST_CALLS = 30, 32, 3
 NAMES_FLAGS = re.compile(r"^Build with|may do that")
 
 
@@ -32,22 +35,28 @@ def output(command, folder):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
 
 
-def least_seconds(case, folder):
-    """Of several runs, which take turns. The program as it is goes by None."""
-    commands = {None: case["command"]} | case.get("remedies", {})
-    rounds = [
-        {code: float(output(shlex.split(each), folder).split()[-1]) for code, each in commands.items()}
-        for _ in range(TIMINGS)
-    ]
-    return {code: min(each[code] for each in rounds) for code in commands}
+def native_seconds(case, folder):
+    """For all its calls, from one short run. The program as it is goes by None."""
+    calls = max(case["calls"] // SHORTER, min(case["calls"], LEAST_CALLS))
+    return {
+        code: float(output(shlex.split(each.format(calls=calls)), folder).split()[-1]) * case["calls"] / calls
+        for code, each in ({None: case["command"]} | case.get("remedies", {})).items()
+    }
+
+
+def least_seconds(cases, folder):
+    """The cases take turns, so that the runs of each are spread over minutes."""
+    timed = {name: case for name, case in cases.items() if not case.get("healthy")}
+    rounds = [{name: native_seconds(case, folder) for name, case in timed.items()} for _ in range(TIMINGS)]
+    return {
+        name: {code: min(each[name][code] for each in rounds) for code in rounds[0][name]} for name in timed
+    }
 
 
 def reported(case, folder):
-    profroof = [sys.executable, "-m", "profroof"]
+    profroof, command = [sys.executable, "-m", "profroof"], shlex.split(case["command"].format(**case))
     with tempfile.TemporaryDirectory() as scratch:
-        output(
-            [*profroof, "record", "-o", f"{scratch}/run.json", "--", *shlex.split(case["command"])], folder
-        )
+        output([*profroof, "record", "-o", f"{scratch}/run.json", "--", *command], folder)
         return json.loads(output([*profroof, "report", "--json", f"{scratch}/run.json"], folder))["runs"][0]
 
 
@@ -80,9 +89,10 @@ def tallied(case, report, seconds):
 
 def main():
     for folder in map(Path, sys.argv[1:]):
-        tally = Counter()
-        for name, case in tomllib.loads((folder / "cases.toml").read_text()).items():
-            seconds = {} if case.get("healthy") else least_seconds(case, folder)
+        cases = tomllib.loads((folder / "cases.toml").read_text())
+        tally, times = Counter(), least_seconds(cases, folder)
+        for name, case in cases.items():
+            seconds = times.get(name, {})
             own, first = tallied(case, reported(case, folder), seconds)
             gains = " ".join(f"{code} {seconds[None] / each:.2f}x" for code, each in seconds.items() if code)
             gain = first and first["gain"]

@@ -72,6 +72,8 @@ class Control(IntFlag):
     """A branch to code that hardly ran, or past it."""
     SKIPPED = auto()
     """Some iterations go past it."""
+    AROUND = auto()
+    """It only enters that loop again, and has the same line in the source."""
 
 
 class Stretch(NamedTuple):

@@ -123,6 +123,9 @@ class Loops:
         # Of loops that are nested on one line, the innermost tells the trips.
         outer = {(cycle.parent, scope) for copy, scope in scopes.items() for cycle in copy.cycles}
         for copy, scope in scopes.items():
+            for cycle in (each for each in copy.cycles if (each, scope) in outer):
+                if not any(source.is_work(flow.ran[each].work.worth) for each in cycle.own):
+                    self.control.update({Place(path, each): Control.AROUND for each in cycle.own})
             own = (offset for cycle in copy.cycles for offset in cycle.own if owners[offset] is scope)
             if not any((cycle, scope) in outer for cycle in copy.cycles):
                 self._widths[scope] += trips.work_by_width(flow, [*own, *copy.peeled])

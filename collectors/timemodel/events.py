@@ -50,6 +50,7 @@ class Tally:
                 sums[name] = sums.get(name, 0) + self._count(steps, weights)
         yield from sums.items()
         yield Seen.MISPREDICTED_TARGETS, sums[Seen.MISPREDICTIONS] * (operations["flags"] & Is.INDIRECT != 0)
+        yield Seen.MISPREDICTED_EXITS, sums[Seen.MISPREDICTIONS] * (operations["flags"] & Is.EXIT != 0)
         yield Seen.FRAME_ACCESSES, self.executions * (operations["flags"] & Is.IN_FRAME != 0)
         for name, kinds in _COUNTED_KINDS.items():
             yield name, self.executions * np.isin(operations["kind"], kinds)

@@ -42,7 +42,8 @@ class Is(IntFlag):
     EXIT = auto()
     ONE_WAY = auto()
     SKIPPED = auto()
-    """These four are as in `protocol.Control`."""
+    AROUND = auto()
+    """These five are as in `protocol.Control`."""
     MISPREDICTED = auto()
     TAKEN = auto()
     FAR_PAGE = auto()
@@ -108,6 +109,7 @@ class Change(IntFlag):
     FUSED = auto()
     OPTIMIZED = auto()
     VECTORIZED = auto()
+    INTERLEAVED = auto()
 
 
 def macros() -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Reads from a loop's steps what one iteration takes from another, and what stands in the way of vectors."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ _FAR_ITERATIONS = 16
 _COLUMN_BYTES = 256
 # Compilers load whole vectors, and shuffle them, for a stride of up to so many elements.
 _SHUFFLED_STRIDE = 4
+# gcc checks up to so many pairs of arrays for overlap. Accesses that lie so near each other are of one array.
+_CHECKED_PAIRS, _NEIGHBOURING_BYTES = 10, 64
 _COPIES = {Kind.MOVE, Kind.SAVE}
 _FLOATING = {Kind.ADD, Kind.MULTIPLY, Kind.FMA, Kind.DIVIDE, Kind.ROOT, Kind.EXTREME}
 _SUMS = ({Kind.ADD, Kind.FMA}, {Kind.MULTIPLY}, {Kind.EXTREME})
@@ -113,12 +116,15 @@ class _Loop:
         self._data = sum(
             self._bits[each] for each in self._accesses if self._moves(each) and self._flags[each] & Is.LOAD
         )
+        self._indexed = {each.consumer for each in self._edges if self._is_indexed(each)}
         self.shape = Shape(set(self._kinds))
         self._columns = self._rows = 0
         self._read_widths()
         self._read_control()
         self._read_accesses()
         self._read_cycles()
+        if self._overlap_checks() > _CHECKED_PAIRS:
+            self.shape.traits.add(Trait.MANY_ARRAYS)
         # The row beside a column in a product only feeds a sum. In a transpose it would become the column.
         if self._repeats():
             self.shape.traits.add(Trait.REPEATS)
@@ -236,13 +242,12 @@ class _Loop:
                 alike[access.stride, self._flags[place] & Is.STORE].append(access)
         # In elements. Unrolling multiplies all strides alike; one that is longer goes over structures.
         unrolled = min((abs(stride) / each[0].size for (stride, _), each in alike.items()), default=1)
-        indexed = {each.consumer for each in self._edges if self._is_indexed(each)}
         traits = self.shape.traits
         for place, access in self._accesses.items():
             stores = self._flags[place] & Is.STORE
-            if access.stride == 0 or not self._matters(place):
+            if not (self._varies(place) and self._matters(place)):
                 continue
-            if access.stride is None or place in indexed:
+            if not access.stride or place in self._indexed:
                 traits.add(Trait.SCATTER if stores else Trait.GATHER)
                 self.shape.one_lane.add(place)
                 continue
@@ -257,10 +262,23 @@ class _Loop:
                 traits.add(Trait.STRIDE)
                 if stores or stride > _SHUFFLED_STRIDE * access.size:
                     self.shape.one_lane.add(place)
+            if stores and stride > unrolled * access.size and not self._is_usual(place):
+                traits.add(Trait.CONDITIONAL_FIELDS)
             if access.stride < 0:
                 traits.add(Trait.BACKWARDS)
             if stores and any(self._overtakes(place, other) for other in self._accesses):
                 traits.add(Trait.CARRIED_IN_MEMORY)
+
+    def _overlap_checks(self) -> int:
+        """One for each pair of arrays of which it stores to either."""
+        are_stored: list[bool] = []
+        moving = ((each.address, place) for place, each in self._accesses.items() if each.stride)
+        last = -math.inf
+        for address, place in sorted(moving):
+            are_stored += [False] * (address - last > _NEIGHBOURING_BYTES)
+            are_stored[-1] |= bool(self._flags[place] & Is.STORE)
+            last = address
+        return math.comb(len(are_stored), 2) - math.comb(are_stored.count(False), 2)
 
     def _repeats(self) -> bool:
         """Whether it is entered again and again for the same elements. The window cuts its first run
@@ -317,7 +335,9 @@ class _Loop:
         for cycle in cycles:
             if any(map(self._matters, cycle)) and (trait := self._trait_of(cycle)):
                 self.shape.traits.add(trait)
-                self.shape.movable.update(self._movable(cycle) if trait == Trait.RECURRENCE else ())
+                if trait == Trait.RECURRENCE:
+                    self.shape.movable.update(self._movable(cycle))
+                    self.shape.traits.update([Trait.UNBROKEN] * self._is_unbroken(cycle))
         in_cycles = set().union(*cycles)
         for producer, consumer, need, distance in self._edges:
             if (
@@ -338,7 +358,23 @@ class _Loop:
                 and self._is_usual(producer)
                 and self._is_inside(consumer)
             ):
-                self.shape.traits.add(Trait.CARRIED_VALUE)
+                self.shape.traits.add(Trait.KEPT_ELEMENT if self._is_element(producer) else Trait.CARRIED_VALUE)
+
+    def _is_unbroken(self, cycle: set[int]) -> bool:
+        is_first = (self._own["number"] == 0) & np.isin(self._places[self._indices], list(cycle))
+        sources = self._own["sources"][is_first]
+        earlier = sources[(sources > 0) & (sources < self._own["run"][is_first, None])]
+        return bool(np.isin(self._places[earlier], list(cycle)).any())
+
+    def _is_element(self, place: int) -> bool:
+        """As it was loaded."""
+        origins = [each for each, bit in self._bits.items() if self._ancestors[place] & bit or each == place]
+        is_copy = all(self._kinds[each] in _COPIES for each in origins if self._widths[each])
+        return is_copy and any(map(self._moves, origins)) and self._indexed.isdisjoint(origins)
+
+    def _varies(self, place: int) -> bool:
+        """With other data, if not with this."""
+        return self._moves(place) or place in self._indexed
 
     def _moves(self, place: int) -> bool:
         return place in self._accesses and self._accesses[place].stride != 0
@@ -350,7 +386,8 @@ class _Loop:
             return Trait.CHASE
         kinds = {self._kinds[each] for each in cycle} - _COPIES
         stores = {each.producer for each in inner if each.need == _Need.STORE}
-        if any(map(self._moves, stores)):
+        if any(map(self._varies, stores)):
+            self.shape.traits.update([Trait.COLLISIONS] * (not self._indexed.isdisjoint(stores)))
             return Trait.RECURRENCE
         # An instruction that only merges into a register's upper lanes has no use for them.
         if not kinds or kinds <= {Kind.CONVERT, Kind.SHUFFLE, Kind.TRANSFER}:

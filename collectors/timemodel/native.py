@@ -24,8 +24,9 @@ def _struct(*groups: tuple[str, Any]) -> np.dtype[np.void]:
 EVENT = _struct(("address", "u8"), ("number", "u4"), ("flags age", "u2"))
 _COST = _struct(("latency unit busy slots", "u1"))
 OPERATION = _struct(
-    *(("flags", "u4"), ("place function loop", "i4"), ("cost", _COST), ("kind accesses is_last lanes", "u1")),
+    *(("flags", "u4"), ("place function loop", "i4"), ("cost", _COST)),
     *(
+        ("kind accesses is_last lanes together elements", "u1"),
         ("sources", ("u1", 4)),
         ("addressing", ("u1", 2)),
         ("results", ("u1", 3)),
@@ -105,7 +106,7 @@ def described(operations: Sequence[Operation], constants: Constants) -> Records:
     return np.array(
         [
             (
-                *(flags(each), 0, 0, -1, _cost(each, constants), each.kind, each.accesses, 0, 0),
+                *(flags(each), 0, 0, -1, _cost(each, constants), each.kind, each.accesses, 0, 0, 0, 0),
                 *(padded(each.sources, 4), padded(each.addressing, 2), padded(each.results, 3)),
                 *(each.vector_bytes, each.element_bytes),
             )

@@ -50,6 +50,11 @@ _REMEDIES = {
     Remedy.FUSED: Change.FUSED,
     Remedy.OPTIMIZED: Change.OPTIMIZED | Change.INLINED,
 }
+# The flag that widens vectors brings FMA too, which lengthens the chain of a sum of products.
+_VECTOR_REMEDIES = {
+    Remedy.VECTORS: Change.FUSED,
+    Remedy.INTERLEAVED_VECTORS: Change.FUSED | Change.INTERLEAVED | Change.UNCHAINED,
+}
 # Code that keeps its variables in its frame takes its pointers and counters from there, in this share of its
 # instructions or more.
 _FRAME_SHARE = 0.15
@@ -110,9 +115,10 @@ class _Runs:
 
     def cycles(self, changes: Change, operations: Records | None = None) -> Figures:
         """Of each operation. `operations` are those with lanes."""
-        changes &= self._felt
         if operations is not None and operations["lanes"][self._steps["operation"]].max() > 1:
-            return self._run(changes | Change.VECTORIZED, operations)
+            has_fma = (self._steps["kind"] == Kind.FMA).any()
+            return self._run(changes & ~Change(Change.FUSED * has_fma) | Change.VECTORIZED, operations)
+        changes &= self._felt & ~Change(Change.FUSED * (operations is not None))
         if changes not in self._done:
             self._done[changes] = self._run(changes, self._operations)
         return self._done[changes]
@@ -154,6 +160,8 @@ class Passes:
         """What is left after each."""
         yield from ((remedy, self._cycles(changes)) for remedy, changes in _REMEDIES.items())
         program = self._program
-        yield Remedy.VECTORS, self._cycles(Change(0), program.with_lanes(vector_bytes))
+        operations = program.with_lanes(vector_bytes)
+        for remedy, changes in _VECTOR_REMEDIES.items():
+            yield remedy, self.whole if operations is None else self._cycles(changes, operations)
         operations = program.with_lanes(_LEAST_VECTOR_BYTES, after_interchange=True)
         yield Remedy.INTERCHANGED_VECTORS, self._cycles(_REMEDIES[Remedy.INTERCHANGED], operations)

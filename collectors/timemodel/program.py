@@ -22,6 +22,8 @@ _MOST_STEPS = 260_000
 _MOST_LANES = 16
 # Vectors from this size on were chosen for the CPU.
 _WIDE_BYTES = 32
+# LLVM gives each iteration of a loop with up to so many instructions several vectors.
+_SMALL_BODY, _INTERLEAVED_VECTORS = 32, 4
 # A loop is read again while more than this share of its work is in code that was not met.
 _MOST_READINGS, _UNREAD_SHARE = 3, 0.2
 
@@ -60,12 +62,12 @@ class Program:
         self.scopes = list(scopes)
         self.operations = native.described(list(kinds), constants)[kind_of]
         self.operations["place"], self.operations["function"] = place_of, function_of
-        is_loop = np.array([each.kind == "loop" for each in scopes])
-        self.operations["loop"] = np.where(is_loop[self.scope_of], self.scope_of, -1)
         self.operations["is_last"][(firsts + lengths - 1)[used]] = 1
         controls = np.array([control.get(each, 0) for each in places])[place_of]
         for name, role in Control.__members__.items():
             self.operations["flags"][controls & role != 0] |= np.uint32(Is[name])
+        is_loop = np.array([each.kind == "loop" for each in scopes])[self.scope_of]
+        self.operations["loop"] = np.where(is_loop & (controls & Control.AROUND == 0), self.scope_of, -1)
         prefetching = self.scope_of[self.operations["kind"] == Kind.PREFETCH]
         self.operations["flags"][np.isin(self.scope_of, prefetching)] |= np.uint32(Is.PREFETCHED)
 
@@ -95,8 +97,8 @@ class Program:
     def _shape(self, loop: int) -> legality.Shape | None:
         """A compiler may make several loops of one, and a window's first steps may meet only one way through
         it. Each part is read from the window that has most of it."""
-        places, weights = self.operations["place"], self.executions * (self.scope_of == loop)
-        is_unread, shape = self.scope_of == loop, None
+        is_unread, shape = self.operations["loop"] == loop, None
+        places, weights = self.operations["place"], self.executions * is_unread
         for _ in range(_MOST_READINGS):
             met = [np.flatnonzero(is_unread[each["operation"][1:]]) + 1 for each in self.windows]
             at = int(np.argmax(list(map(len, met))))
@@ -127,7 +129,12 @@ class Program:
                 if shape.vector_bytes < _WIDE_BYTES
                 else shape.vector_bytes
             )
-            operations["lanes"][self.scope_of == index] = min(width // shape.vector_bytes, _MOST_LANES)
+            is_own, lanes = self.scope_of == index, min(width // shape.vector_bytes, _MOST_LANES)
+            elements = max(shape.vector_bytes // max(shape.element_bytes, 1), 1)
+            vectors = _INTERLEAVED_VECTORS if len(shape.places) <= _SMALL_BODY else 1
+            operations["lanes"][is_own], operations["elements"][is_own] = lanes, elements
+            # One that has vectors is interleaved already, if less.
+            operations["together"][is_own] = lanes * max(vectors // min(elements, 2), 1)
             operations["lanes"][np.isin(operations["place"], list(shape.unpacking))] = (
                 width // shape.element_bytes
             )

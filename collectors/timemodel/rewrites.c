@@ -1,5 +1,6 @@
 /* Rewrites a window's steps: as an ideal core would run them, or as they would be after a remedy. */
 #include <stddef.h>
+#include <string.h>
 
 #include "model.h"
 
@@ -16,7 +17,9 @@ enum { SHORT_WAY = 8, LONGEST_WAY = 64, DIVIDE_SLOTS = 24 };
 enum { VECTOR_ENTRY_SLOTS = 16 };
 /* A predictor foresees the end of a loop that always makes so many trips. */
 enum { FORESEEN_TRIPS = 100 };
-enum { TALLY_BITS = 9 };
+/* A branch is worth a select if one in so many of its executions is mispredicted. */
+enum { OFTEN = 20 };
+enum { TALLY_BITS = 9, BODY_BITS = 11 };
 
 static void drop(struct step *step) {
     step->flags |= IS_DROPPED;
@@ -58,49 +61,90 @@ static void cut_before(struct step *step, int32_t from, int32_t to) {
         if (from <= *needs[i] && *needs[i] < to) *needs[i] = 0;
 }
 
-/* Follows two executions of a branch that went different ways, and gives the slots of each up to where they meet.
- * Returns 0 if they do not, or if either makes a call. */
+struct branch {
+    int32_t wrong, all, starts[2], meeting; /* The last is a place. */
+    int slots[2], is_replaced, stays;
+    uint8_t writes[2][REGISTERS]; /* What each way does to them. */
+};
+
+enum { COUNTS = 1, SETS = 2 };
+
+/* A compiler may copy the step of a loop's counter into both ways, and that needs no select. */
+static int is_selected(const struct branch *branch, int number) {
+    const int first = branch->writes[0][number], second = branch->writes[1][number];
+    return number && (first | second) && !(first == COUNTS && second == COUNTS);
+}
+
+/* Follows two executions of a branch that went different ways, and measures each up to where they meet. Returns 0 if
+ * they do not, or if either makes a call. */
 static int measure_ways(const struct step *steps, int32_t count, const struct operation *operations,
-                        const int32_t starts[2], int slots[2]) {
+                        struct branch *branch) {
+    const int32_t *starts = branch->starts;
     for (int total = 2; total <= 2 * LONGEST_WAY; total++)
         for (int first = 1; first < total; first++) {
             const int32_t ends[2] = {starts[0] + first, starts[1] + total - first};
-            if (ends[0] >= count || ends[1] >= count ||
-                operations[steps[ends[0]].operation].place != operations[steps[ends[1]].operation].place)
-                continue;
+            if (ends[0] >= count || ends[1] >= count) continue;
+            branch->meeting = operations[steps[ends[0]].operation].place;
+            if (branch->meeting != operations[steps[ends[1]].operation].place) continue;
             for (int way = 0; way < 2; way++)
                 for (const struct step *step = steps + starts[way] + 1; step < steps + ends[way]; step++) {
                     if (step->kind == KIND_CALL) return 0;
-                    slots[way] += step->cost.unit == UNIT_DIVIDE ? DIVIDE_SLOTS : 1;
+                    branch->slots[way] += step->cost.unit == UNIT_DIVIDE ? DIVIDE_SLOTS : 1;
+                    const struct operation *own = &operations[step->operation];
+                    int counts = step->kind == KIND_INTEGER_ADD && own->sources[0] == own->results[0];
+                    for (int i = 0; i < RESULTS; i++) branch->writes[way][own->results[i]] |= counts ? COUNTS : SETS;
                 }
             return 1;
         }
     return 0;
 }
 
-/* Each execution of a branch that is often mispredicted pays for the select, and for the way that it did not go. */
-static void remove_branches(struct step *steps, int32_t count, const struct operation *operations) {
-    struct branch {
-        int32_t wrong, all, starts[2];
-        int slots[2], stays;
-    } branches[1 << TALLY_BITS] = {0};
-    for (struct step *step = steps + 1; step < steps + count; step++) {
+static void find_branches(const struct step *steps, int32_t count, const struct operation *operations,
+                          struct branch *branches) {
+    for (const struct step *step = steps + 1; step < steps + count; step++) {
         struct branch *branch = &branches[hash_of(operations[step->operation].place, TALLY_BITS)];
-        if (step->kind != KIND_BRANCH) continue;
+        if (step->kind != KIND_BRANCH || step->flags & IS_EXIT) continue;
         int32_t *start = &branch->starts[(step->flags & IS_TAKEN) != 0];
         branch->all++, branch->wrong += (step->flags & IS_MISPREDICTED) != 0;
         if (!*start) *start = step - steps;
     }
     for (struct branch *branch = branches; branch < branches + (1 << TALLY_BITS); branch++)
-        if (20 * branch->wrong > branch->all && branch->starts[0] && branch->starts[1])
-            branch->stays = !measure_ways(steps, count, operations, branch->starts, branch->slots);
+        if (OFTEN * branch->wrong > branch->all && branch->starts[0] && branch->starts[1])
+            branch->is_replaced = measure_ways(steps, count, operations, branch), branch->stays = !branch->is_replaced;
+}
+
+/* What a select chooses is there only once its condition is, whichever way the branch went. */
+static void wait_for_selects(struct step *step, const struct operation *operation, int32_t selects[REGISTERS]) {
+    for (int i = 0; i < SOURCES; i++)
+        if (selects[operation->sources[i]] > step->sources[i]) step->sources[i] = selects[operation->sources[i]];
+    for (int i = 0; i < ADDRESSING; i++)
+        if (selects[operation->addressing[i]] > step->addressing[i])
+            step->addressing[i] = selects[operation->addressing[i]];
+    for (int i = 0; i < RESULTS; i++) selects[operation->results[i]] = 0;
+}
+
+/* Each execution of a branch that is often mispredicted pays for the select, and for the way that it did not go. No
+ * select ends a loop. */
+static void remove_branches(struct step *steps, int32_t count, const struct operation *operations) {
+    struct branch branches[1 << TALLY_BITS] = {0};
+    const struct branch *open = NULL;
+    int32_t selects[REGISTERS] = {0}, select = 0;
+    find_branches(steps, count, operations, branches);
     for (struct step *step = steps + 1; step < steps + count; step++) {
-        const struct branch *branch = &branches[hash_of(operations[step->operation].place, TALLY_BITS)];
-        if (step->kind == KIND_BRANCH && branch->stays) continue;
-        int more = branch->slots[!(step->flags & IS_TAKEN)] - SHORT_WAY;
-        if (step->kind == KIND_BRANCH && 20 * branch->wrong > branch->all)
-            step->cost.slots = BRANCHLESS_SLOTS + (more < 0 ? 0 : more < 2 * LONGEST_WAY ? more : 2 * LONGEST_WAY);
+        const struct operation *operation = &operations[step->operation];
+        if (open && (operation->place == open->meeting || step - steps > select + 2 * LONGEST_WAY)) {
+            for (int i = 0; i < REGISTERS; i++) selects[i] = is_selected(open, i) ? select : selects[i];
+            open = NULL;
+        }
+        wait_for_selects(step, operation, selects);
+        if (open && is_selected(open, operation->results[0])) step->sources[SOURCES - 1] = select;
+        const struct branch *branch = &branches[hash_of(operation->place, TALLY_BITS)];
+        if (step->kind == KIND_BRANCH && (branch->stays || step->flags & IS_EXIT)) continue;
         step->flags &= ~IS_MISPREDICTED;
+        if (step->kind != KIND_BRANCH || !branch->is_replaced) continue;
+        int more = branch->slots[!(step->flags & IS_TAKEN)] - SHORT_WAY;
+        step->cost.slots = BRANCHLESS_SLOTS + (more < 0 ? 0 : more < 2 * LONGEST_WAY ? more : 2 * LONGEST_WAY);
+        open = branch, select = step - steps;
     }
 }
 
@@ -157,30 +201,46 @@ static void optimise(struct step *step) {
     step->sources[SOURCES - 1] = step->store;
 }
 
-/* The last iteration of each vector's worth stands for it. Those left over at the end get half a vector or stay as
- * they are, unless the window cut the loop short. Branches become selects. A vector may straddle two lines, which
- * only a loop that the window saw begin can tell. */
-static void vectorise(struct step *step, int lanes, int is_cut) {
-    int is_last = step->number + 1 == step->trips;
-    if (is_last && step->trips < FORESEEN_TRIPS * lanes) step->flags &= ~IS_MISPREDICTED;
-    if (!is_cut && step->number >= step->trips / lanes * lanes) lanes /= 2;
-    if (!is_cut && (lanes < 2 || step->number >= step->trips / lanes * lanes)) return;
-    if (!is_last) step->flags &= ~IS_MISPREDICTED;
-    if (step->flags & IS_ONE_LANE)
-        step->cost.slots += (step->flags & ACCESS_FLAGS) != 0;
-    else if ((step->number + 1) % lanes)
-        drop(step);
-    else if (step->flags & IS_CONSECUTIVE && step->run > 1 && step->bytes * lanes <= LINE_BYTES)
-        step->address -= step->bytes * (lanes - 1), step->bytes *= lanes;
+/* How many iterations share a vector with this step's. Those left over at a loop's end get half a vector or, after
+ * an interleaved loop, none; unless the window cut the loop short. */
+static int lanes_of(const struct step *step, const struct operation *operation, int is_interleaved, int is_cut) {
+    int lanes = operation->lanes, together = is_interleaved ? operation->together : lanes;
+    if (is_cut || step->number < step->trips / together * together) return lanes;
+    return !is_interleaved && step->number < step->trips / (lanes / 2) * (lanes / 2) ? lanes / 2 : 1;
 }
 
-static void vectorise_loops(struct step *steps, int32_t count, const struct operation *operations) {
+/* The last execution in each vector's worth of iterations stands for all, so a vector pays for each way that any of
+ * its lanes goes. Branches become selects. A vector may straddle two lines, which only a loop that the window saw
+ * begin can tell. */
+static void vectorise(struct step *step, int lanes, int is_last) {
+    if (step->number + 1 != step->trips) step->flags &= ~IS_MISPREDICTED;
+    if (step->flags & IS_ONE_LANE)
+        step->cost.slots += (step->flags & ACCESS_FLAGS) != 0;
+    else if (!is_last)
+        drop(step);
+    else if (step->flags & IS_CONSECUTIVE && step->run > 1 && step->bytes * lanes <= LINE_BYTES)
+        step->address -= step->bytes * (step->number % lanes), step->bytes *= lanes;
+}
+
+static void vectorise_loops(struct step *steps, int32_t count, const struct operation *operations, int is_interleaved) {
+    struct met {
+        int32_t place, run, first;
+    } met[1 << BODY_BITS] = {0};
+    for (struct step *step = steps + count - 1; step > steps; step--) {
+        const struct operation *operation = &operations[step->operation];
+        if (operation->lanes < 2 || !step->run) continue;
+        if (step->number + 1 == step->trips && step->trips < FORESEEN_TRIPS * operation->lanes)
+            step->flags &= ~IS_MISPREDICTED;
+        int lanes = lanes_of(step, operation, is_interleaved, step->run == 1 || step->run == steps[count - 1].run);
+        struct met *later = &met[operation->place % (1 << BODY_BITS)];
+        const struct met own = {operation->place, step->run, step->number / lanes * lanes};
+        if (lanes > 1) vectorise(step, lanes, memcmp(later, &own, sizeof own) != 0);
+        if (lanes == 1 && is_interleaved) step->cost.slots *= operation->elements;
+        *later = own;
+    }
     int is_entered = 0;
     for (struct step *step = steps + 1; step < steps + count; step++) {
-        int lanes = operations[step->operation].lanes;
-        if (lanes < 2 || !step->run) continue;
-        is_entered |= step - steps == step->run;
-        vectorise(step, lanes, step->run == 1 || step->run == steps[count - 1].run);
+        is_entered |= step - steps == step->run && operations[step->operation].lanes > 1;
         if (is_entered && !(step->flags & IS_DROPPED)) step->cost.slots += VECTOR_ENTRY_SLOTS, is_entered = 0;
     }
 }
@@ -205,5 +265,5 @@ void rewrite(struct step *steps, int32_t count, const struct operation *operatio
         if (changes & CHANGE_NO_DEPENDENCIES) cut_before(step, 0, count);
     }
     if (changes & CHANGE_FUSED) fuse(steps, count, core);
-    if (changes & CHANGE_VECTORIZED) vectorise_loops(steps, count, operations);
+    if (changes & CHANGE_VECTORIZED) vectorise_loops(steps, count, operations, (changes & CHANGE_INTERLEAVED) != 0);
 }

@@ -1,5 +1,7 @@
 """The causes in a loop or a function that has no trace: from its counts, its ceilings and its loop's code."""
 
+from msgspec.structs import replace
+
 from profroof.analysis.findings import breakdown, catalogue, remedies
 from profroof.analysis.findings.breakdown import Breakdown, Causes
 from profroof.analysis.findings.cpu import latency_bound, low_reuse, strided_access
@@ -36,9 +38,13 @@ def of_code(costs: Costs, seconds: float | None, *, is_outer: bool, is_read: boo
 
 
 def in_traffic(causes: Causes) -> Causes:
-    """Those that rest on the bytes of each level, which need no window."""
+    """Those that rest on the bytes of each level, which need no window. Only a model could tell their gain."""
     rules = latency_bound.RULE, low_reuse.RULE, strided_access.RULE
-    return {rule: each for rule, each in causes.items() if rule in rules}
+    return {
+        rule: replace(each, saving=replace(each.saving, is_promised=False))
+        for rule, each in causes.items()
+        if rule in rules
+    }
 
 
 def _judged(costs: Costs, seconds: float | None, is_outer: bool) -> Breakdown:

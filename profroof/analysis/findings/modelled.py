@@ -3,6 +3,7 @@
 import math
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from profroof.analysis.findings.rule import Saving
 from profroof.analysis.findings.toolchain import Toolchain
@@ -78,6 +79,10 @@ class ModelledCode(Struct, frozen=True, kw_only=True):
     def gain(self, remedy: Remedy) -> float:
         """As the model has it."""
         return 1 / max(1 - time_parts.saved_share(self.scope, remedy), 1 / _MOST_GAIN)
+
+    def unpromised(self, share: float) -> Saving:
+        """For a cost of this share of its time, for which no remedy has been modelled."""
+        return replace(self.saving(1 / max(1 - share, 1 / _MOST_GAIN), is_direct=False), is_promised=False)
 
     def saving(self, gain: float, *, moves_less: bool = False, is_direct: bool = True) -> Saving:
         least = self.core_bound_seconds if moves_less else self.bound_seconds

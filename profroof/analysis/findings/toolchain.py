@@ -105,6 +105,11 @@ class Toolchain(Struct, frozen=True):
         return not (levels and levels[-1] in enough) and "-ftree-vectorize" not in self._used
 
     @property
+    def interleaves(self) -> bool:
+        """Those that build on LLVM do."""
+        return self.compiled.build.compiler in ("clang", "intel", "rustc")
+
+    @property
     def vectorizes(self) -> bool:
         return not (self.lacks_vectorizer or any(map(_NO_VECTORS.fullmatch, self._used)))
 

@@ -27,7 +27,8 @@ def gain(code: ModelledCode) -> float:
     if {Trait.GATHER, Trait.CONDITIONS} <= traits:  # Gathers under a mask are slower than the scalar code.
         return 1.0
     power = next((power for trait, power in _POWERS.items() if trait in traits), 1)
-    return float(code.gain(Remedy.VECTORS) ** power)
+    remedy = Remedy.INTERLEAVED_VECTORS if code.toolchain.interleaves else Remedy.VECTORS
+    return float(code.gain(remedy) ** power)
 
 
 def saving(code: ModelledCode, *, is_direct: bool) -> Saving:
@@ -69,7 +70,16 @@ def remedy(traits: frozenset[Trait], toolchain: Toolchain) -> str:
     build = toolchain.for_vectors(fast_math=needs_fast_math)
     rounds = Trait.REDUCTION in traits or (needs_fast_math and toolchain.fast_math)
     steps = ["Keep the running result in a local variable."] * (Trait.SUM_IN_MEMORY in traits)
+    steps += ["If the source keeps an element for the next iteration, load it again there."] * (
+        Trait.KEPT_ELEMENT in traits
+    )
     directive = toolchain.simd(" reduction" * (Trait.REDUCTION in traits))
+    may_overlap = Trait.MANY_ARRAYS in traits and toolchain.no_alias
+    if build and may_overlap:
+        steps.append(
+            f"Unless its arrays are static or {toolchain.no_alias}, they are too many for the compiler to"
+            f" check for overlap: add {directive}."
+        )
     if build:
         steps.append(f"{build}.")
     if Trait.REDUCTION in traits and not (toolchain.has_fast_math or toolchain.fast_math):
@@ -77,6 +87,6 @@ def remedy(traits: frozenset[Trait], toolchain: Toolchain) -> str:
     elif directive and not build:
         pointers = f", or mark its pointers {toolchain.no_alias}" if toolchain.no_alias else ""
         steps.append(f"The trace shows no dependence: say so with {directive}{pointers}.{toolchain.report}")
-    elif directive and Trait.REDUCTION in traits and toolchain.fast_math:
+    elif directive and Trait.REDUCTION in traits and toolchain.fast_math and not may_overlap:
         steps.append(f"{directive} allows it for this loop alone.")
     return " ".join([*(steps or ["Write it with vector types."]), *[ROUNDING] * bool(rounds)])

@@ -30,6 +30,7 @@ OBSTACLES = {
     Trait.CARRIED_VALUE: "it hands a value on to the next iteration",
     Trait.EARLY_EXIT: "its data decides when it ends",
     Trait.SCATTER: "it stores through indices",
+    Trait.CONDITIONAL_FIELDS: "it stores to a structure's fields under a condition",
     Trait.SERIAL_INSTRUCTION: "it has an instruction with no vector form",
 }
 

@@ -42,6 +42,8 @@ class Remedy(StrEnum):
     OPTIMIZED = auto()
     VECTORS = auto()
     """As wide as compilers make them for this CPU."""
+    INTERLEAVED_VECTORS = auto()
+    """As LLVM makes them: several in each iteration, and scalar code for the elements left over."""
 
 
 class Seen(StrEnum):
@@ -51,6 +53,8 @@ class Seen(StrEnum):
     MISPREDICTIONS = auto()
     MISPREDICTED_TARGETS = auto()
     """Those of indirect jumps and calls."""
+    MISPREDICTED_EXITS = auto()
+    """Those of the branches that end a loop."""
     PAGE_WALKS = auto()
     CONFLICT_MISSES = auto()
     CHASED_LOADS = auto()
@@ -97,6 +101,8 @@ class Trait(StrEnum):
     CHASE = auto()
     CARRIED_IN_MEMORY = auto()
     CARRIED_VALUE = auto()
+    KEPT_ELEMENT = auto()
+    """For the next iteration. A compiler does that too, where the source loads it again."""
     CALLS = auto()
     SERIAL_INSTRUCTION = auto()
     ROOT = auto()
@@ -114,10 +120,18 @@ class Trait(StrEnum):
     NO_ARRAYS = auto()
     REPEATS = auto()
     """Each time that it is entered, it goes over the same elements."""
+    UNBROKEN = auto()
+    """Its recurrence goes on from each time that it is entered to the next."""
+    COLLISIONS = auto()
+    """It updates elements through indices, and near iterations meet at the same one."""
+    CONDITIONAL_FIELDS = auto()
+    """It stores to the fields of structures under a condition."""
+    MANY_ARRAYS = auto()
+    """They are too many for a compiler to check at run time whether they overlap."""
 
 
 # With one of these, vector code would be wrong, or no compiler writes it.
 BARS_VECTORS = frozenset(
     {Trait.RECURRENCE, Trait.CHASE, Trait.CARRIED_IN_MEMORY, Trait.CARRIED_VALUE, Trait.CALLS}
-    | {Trait.SERIAL_INSTRUCTION, Trait.SCATTER, Trait.NO_ARRAYS, Trait.EARLY_EXIT}
+    | {Trait.SERIAL_INSTRUCTION, Trait.SCATTER, Trait.NO_ARRAYS, Trait.EARLY_EXIT, Trait.CONDITIONAL_FIELDS}
 )

@@ -4,6 +4,7 @@ from profroof.analysis.findings.evidence import TimedCode
 from profroof.analysis.findings.modelled import ModelledCode, ranged
 from profroof.analysis.findings.rule import (
     CLEAR,
+    LEAST_GAIN,
     NEEDS_TRACE,
     Outcome,
     Rule,
@@ -17,10 +18,10 @@ from profroof.data.run.modelled import Part, Remedy, Seen
 
 RULE = Rule("branch-misses", Cause, NEEDS_TRACE, spares_brief_kernels=True)
 
-# Of its branches and indirect jumps. Fewer are the ends of loops, which no select removes.
-_LEAST_MISSED_SHARE = 0.03
-# A loop that mispredicts no more often than this each time it runs only misjudges its own end.
-_LOOP_ENDS = 1.5
+# Of its branches and indirect jumps; and of its mispredictions, those that are not of a loop's end.
+_LEAST_MISSED_SHARE, _LEAST_INNER_SHARE = 0.01, 1 / 3
+# Where no select pays, those must take this share of the model's time.
+_LEAST_COST = 0.3
 
 
 class Mispredictions(Slowdown, frozen=True):
@@ -36,6 +37,11 @@ class Mispredictions(Slowdown, frozen=True):
             if self.is_of_targets
             else "Replace the branch by a select, arithmetic or a table, or sort the data by its outcome."
         )
+        if not self.saving.is_promised:
+            remedy = (
+                "A select would cost what it saves. Sort the data by the branch's outcome, or list the items"
+                " that pass the test first, and then work on those."
+            )
         return Statement(
             f"About {units.with_prefix(self.count, '').strip()} of its {what} are mispredicted, which takes"
             f" {units.percent(self.time_share)} of its time.",
@@ -48,13 +54,11 @@ class Mispredictions(Slowdown, frozen=True):
 def _check(code: ModelledCode) -> Outcome:
     missed, targets = code.seen(Seen.MISPREDICTIONS), code.seen(Seen.MISPREDICTED_TARGETS)
     share = missed / max(code.seen(Seen.BRANCHES) + targets, 1)
-    if (
-        share < _LEAST_MISSED_SHARE
-        or missed <= _LOOP_ENDS * code.seen(Seen.RUNS)
-        or code.toolchain.is_installed
-    ):
+    inner = 1 - code.seen(Seen.MISPREDICTED_EXITS) / max(missed, 1)
+    if share < _LEAST_MISSED_SHARE or inner < _LEAST_INNER_SHARE or code.toolchain.is_installed:
         return CLEAR
-    saving = code.saving(code.gain(Remedy.BRANCHLESS))
+    gain, cost = code.gain(Remedy.BRANCHLESS), inner * code.share(Part.BRANCHES)
+    saving = code.unpromised(cost) if gain < LEAST_GAIN and cost >= _LEAST_COST else code.saving(gain)
     return Mispredictions(missed, share, code.share(Part.BRANCHES), 2 * targets > missed, saving=saving)
 
 

@@ -87,6 +87,9 @@ class ModelledChain(Slowdown, frozen=True):
             flag = f" {self.toolchain.fast_math} may do that." if self.toolchain.fast_math else ""
             how = "sum the other terms first, and multiply in place of dividing"
             remedy = f"Shorten the chain: {how}.{flag} {ROUNDING}"
+        elif Trait.COLLISIONS in self.traits:
+            message += " Near iterations update the same element."
+            remedy = "Keep several copies of that array, update them in turn, and add them up at the end."
         elif is_sum:
             remedy = f"Keep several partial results in local variables, and join them at the end. {ROUNDING}"
         else:
@@ -111,11 +114,12 @@ def _of_model(code: ModelledCode) -> Outcome:
     if vectors.gain(code) >= LEAST_GAIN:
         saving = vectors.saving(code, is_direct=is_direct)
         return ModelledChain(share, code.traits, "vectors", code.toolchain, saving=saving)
-    if Trait.RECURRENCE in code.traits and regrouped >= LEAST_GAIN:
+    if code.traits & {Trait.RECURRENCE, Trait.COLLISIONS} == {Trait.RECURRENCE} and regrouped >= LEAST_GAIN:
         saving = code.saving(regrouped, is_direct=is_direct)
         return ModelledChain(share, code.traits, "regrouping", code.toolchain, saving=saving)
     saving = code.saving(min(unchained, _INTERLEAVED_CHAINS), is_direct=is_direct)
-    saving = replace(saving, is_promised=Trait.RECURRENCE not in code.traits or _has_rows(code))
+    is_sum = Trait.RECURRENCE not in code.traits
+    saving = replace(saving, is_promised=is_sum or Trait.COLLISIONS in code.traits or _has_rows(code))
     return ModelledChain(share, code.traits, "interleaving", code.toolchain, saving=saving)
 
 
@@ -126,4 +130,4 @@ def _has_rows(code: ModelledCode) -> bool:
     is_whole = (
         moved and moved >= values.get(quantities.FOOTPRINT_BYTES, math.inf) * (code.scope.calls or 1) / 2
     )
-    return not (is_whole or Trait.REPEATS in code.traits)
+    return not (is_whole or code.traits & {Trait.REPEATS, Trait.UNBROKEN})

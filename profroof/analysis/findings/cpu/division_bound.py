@@ -1,6 +1,6 @@
 """A loop that waits for the divider."""
 
-from profroof.analysis.findings import remedies
+from profroof.analysis.findings import remedies, vectors
 from profroof.analysis.findings.evidence import CodeEvidence, UnreadCode
 from profroof.analysis.findings.modelled import ModelledCode
 from profroof.analysis.findings.rule import (
@@ -102,6 +102,8 @@ def _of_model(code: ModelledCode) -> Outcome:
     repeated = (
         min(code.seen(Seen.KNOWN_DIVISORS) / max(divides + integers, 1), 1.0) if gain >= LEAST_GAIN else 0.0
     )
-    saving = code.saving(gain if repeated else code.gain(Remedy.NO_DIVIDES) ** _SHARING_POWER)
+    gain = gain if repeated else code.gain(Remedy.NO_DIVIDES) ** _SHARING_POWER
+    # Vectors share the divider too, and come first where they gain more.
+    saving = code.saving(gain, is_direct=vectors.gain(code) < LEAST_GAIN * gain)
     slow = divides + code.seen(Seen.ROOTS)
     return ModelledDivider(slow, integers, repeated, share, code.toolchain.fast_math, saving=saving)

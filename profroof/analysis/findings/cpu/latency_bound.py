@@ -29,6 +29,8 @@ _INTERLEAVED_CHAINS = 3.0
 # Of the model's gain by prefetching, the power that comes: a prefetch needs its address sooner than the
 # model's.
 _PREFETCH_POWER = 0.8
+# Where neither remedy pays in the model, the wait must take this share of its time.
+_LEAST_COST = 0.5
 
 
 class PointerChase(remedies.Stall, frozen=True):
@@ -151,5 +153,7 @@ def _of_model(code: ModelledCode) -> Outcome:
         return CLEAR
     prefetched = code.gain(Remedy.PREFETCHED) ** _PREFETCH_POWER
     prefetch = code.toolchain.prefetch if prefetched >= LEAST_GAIN and _runs_long(code) else None
-    saving = code.saving(prefetched if prefetch else code.gain(Remedy.PACKED), moves_less=True)
+    gain, waiting = prefetched if prefetch else code.gain(Remedy.PACKED), code.share(Part.MEMORY_LATENCY)
+    is_only_cost = gain < LEAST_GAIN and waiting >= _LEAST_COST
+    saving = code.unpromised(waiting) if is_only_cost else code.saving(gain, moves_less=True)
     return ModelledScatter(misses, level, stalled, prefetch, saving=saving)

@@ -1,4 +1,4 @@
-"""Time in the scalar functions of the maths library."""
+"""Time in the maths library."""
 
 import re
 
@@ -21,11 +21,13 @@ from profroof.data.run.modelled import BARS_VECTORS, Trait
 
 RULE = Rule("library-calls", Cause, NEEDS_CPU_COUNTS)
 
-_MATHS = re.compile(r"lib(m|imf|quadmath|amdlibm)[-.].*")
+_MATHS = re.compile(r"lib(m|mvec|imf|svml|quadmath|amdlibm)[-.].*")
 # Those that glibc has for vectors.
 _WITH_VECTOR_FORMS = re.compile(
     r"(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|erfc?|hypot)f?(32x?|64)?"
 )
+# The name of a vector form tells its instruction set, of which `b` is SSE.
+_VECTOR_FORM = re.compile(r"ZGV([b-e])[NM]\d+\w*?_(\w+)")
 # Of their time, what the vector forms save: at least, usually and at most.
 _VECTOR_SAVINGS = 0.5, 0.8, 0.92
 # And what doing without most of the calls does.
@@ -35,20 +37,22 @@ _OTHER_SAVINGS = 0.3, 0.7, 1.0
 class MathsCalls(Slowdown, frozen=True):
     used: libraries.Used
     build: str | None
-    """The change that gets the vector forms, if the loop allows them."""
+    """The change that gets the vector forms, or wider ones, if the loop allows them."""
 
     def statement(self) -> Statement:
-        used = self.used
+        used, form = self.used, _VECTOR_FORM.fullmatch(self.used.entry)
+        name = form[2] if form else used.entry
         times = (
             f", which one place calls {units.with_prefix(used.calls, '').strip()} times" if used.calls else ""
         )
-        cheaper = "multiply for a whole power, " * used.entry.startswith("pow")
+        cheaper = "multiply for a whole power, " * name.startswith("pow")
         remedy = f"Call it less: {cheaper}hoist what does not change, or keep the results in a table."
         if self.build:
-            remedy = f"{self.build}, so that the loop calls its vector form. {ROUNDING} Or call{remedy[4:]}"
+            which = "a wider vector form" if form else "its vector form"
+            remedy = f"{self.build}, so that the loop calls {which}. {ROUNDING} Or call{remedy[4:]}"
         return Statement(
             f"It spends {units.percent(used.share)} of its time in the maths library, most of all in"
-            f" {used.entry}{times}.",
+            f" {name}{times}.",
             remedy,
             {"library_seconds": used.seconds},
         )
@@ -69,6 +73,7 @@ def _check(code: TimedCode) -> Outcome:
     if not (used := libraries.used(code, lambda use, _: _MATHS.fullmatch(use.library))):
         return CLEAR
     has_vectors = _WITH_VECTOR_FORMS.fullmatch(used.entry) and _fits_vectors(code)
-    build = code.toolchain.for_vectors(fast_math=True) if has_vectors else None
+    is_narrow = (form := _VECTOR_FORM.fullmatch(used.entry)) and form[1] == "b"
+    build = code.toolchain.for_vectors(fast_math=not is_narrow) if has_vectors or is_narrow else None
     saving = ended(code.whole_seconds, used.seconds, *(_VECTOR_SAVINGS if build else _OTHER_SAVINGS))
     return MathsCalls(used, build, saving=saving, location=used.location, callees=used.callees)
