@@ -11,8 +11,9 @@ Each folder has its programs, built, and a `cases.toml`. A program prints the se
     remedies = { flags = "./vectors s000 {calls}", strided-access = "./interchanged s000 {calls}" }
     healthy = false                       # or true, for one that should get no cause
 
-A remedy goes by the code of its cause; `flags` is for any advice that names only flags. A first cause that
-has no remedy here counts as wrong if another remedy gains 1.3x, and is else left out.
+A remedy goes by the code of its cause; `flags` is for any advice that names only flags, and `directive` for
+advice to add `omp simd` as well. A first cause that has no remedy here counts as wrong if a remedy other than
+`directive`, which is not legal for every loop, gains 1.3x; and is else left out.
 """
 
 import json
@@ -28,7 +29,7 @@ from pathlib import Path
 LEAST_GAIN, PROMISED_GAIN, FIT = 1.1, 1.3, 0.25
 # A busy host leaves a core alone only for moments, so a native time is the least of many short runs.
 TIMINGS, SHORTER, LEAST_CALLS = 30, 32, 3
-NAMES_FLAGS = re.compile(r"^Build with|may do that")
+ADVICE = {"flags": r"^Build with|may do that", "directive": r"^Unless its arrays"}
 
 
 def output(command, folder):
@@ -76,9 +77,11 @@ def tallied(case, report, seconds):
             "within 25% of the least time": abs(model / seconds[None] - 1) <= FIT,
         }
     )
-    remedy = first and ("flags" if NAMES_FLAGS.search(first["remedy"]) else first["code"])
+    named = (name for name, pattern in ADVICE.items() if re.search(pattern, first["remedy"]))
+    remedy = first and next(named, first["code"])
     if remedy is None or remedy not in seconds:
-        return tally + Counter({"judged": seconds[None] >= PROMISED_GAIN * min(seconds.values())}), first
+        least = min(each for code, each in seconds.items() if code != "directive")
+        return tally + Counter({"judged": seconds[None] >= PROMISED_GAIN * least}), first
     real, gain = seconds[None] / seconds[remedy], first["gain"]
     tally.update({"judged": 1, "gained": real >= LEAST_GAIN})
     if gain:

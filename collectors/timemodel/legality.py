@@ -358,12 +358,13 @@ class _Loop:
                 and self._is_usual(producer)
                 and self._is_inside(consumer)
             ):
-                self.shape.traits.add(Trait.KEPT_ELEMENT if self._is_element(producer) else Trait.CARRIED_VALUE)
+                self.shape.traits.add(
+                    Trait.KEPT_ELEMENT if self._is_element(producer) else Trait.CARRIED_VALUE
+                )
 
     def _is_unbroken(self, cycle: set[int]) -> bool:
-        is_first = (self._own["number"] == 0) & np.isin(self._places[self._indices], list(cycle))
-        sources = self._own["sources"][is_first]
-        earlier = sources[(sources > 0) & (sources < self._own["run"][is_first, None])]
+        own = self._own[np.isin(self._places[self._indices], list(cycle))]
+        earlier = own["sources"][(own["sources"] > 0) & (own["sources"] < own["run"][:, None])]
         return bool(np.isin(self._places[earlier], list(cycle)).any())
 
     def _is_element(self, place: int) -> bool:

@@ -209,23 +209,32 @@ static int lanes_of(const struct step *step, const struct operation *operation, 
     return !is_interleaved && step->number < step->trips / (lanes / 2) * (lanes / 2) ? lanes / 2 : 1;
 }
 
+/* A vector may straddle two lines. Where the window did not see the loop begin, one access is taken to be aligned, by
+ * a shift of so many elements; it is negative until the first has come. */
+static void widen(struct step *step, int lanes, int *shift) {
+    step->address -= step->bytes * (step->number % lanes);
+    if (step->run == 1 && *shift < 0) *shift = step->address / step->bytes % lanes;
+    if (step->run == 1) step->address -= step->bytes * *shift;
+    step->bytes *= lanes;
+}
+
 /* The last execution in each vector's worth of iterations stands for all, so a vector pays for each way that any of
- * its lanes goes. Branches become selects. A vector may straddle two lines, which only a loop that the window saw
- * begin can tell. */
-static void vectorise(struct step *step, int lanes, int is_last) {
+ * its lanes goes. Branches become selects. */
+static void vectorise(struct step *step, int lanes, int is_last, int *shift) {
     if (step->number + 1 != step->trips) step->flags &= ~IS_MISPREDICTED;
     if (step->flags & IS_ONE_LANE)
         step->cost.slots += (step->flags & ACCESS_FLAGS) != 0;
     else if (!is_last)
         drop(step);
-    else if (step->flags & IS_CONSECUTIVE && step->run > 1 && step->bytes * lanes <= LINE_BYTES)
-        step->address -= step->bytes * (step->number % lanes), step->bytes *= lanes;
+    else if (step->flags & IS_CONSECUTIVE && step->bytes * lanes <= LINE_BYTES)
+        widen(step, lanes, shift);
 }
 
 static void vectorise_loops(struct step *steps, int32_t count, const struct operation *operations, int is_interleaved) {
     struct met {
         int32_t place, run, first;
     } met[1 << BODY_BITS] = {0};
+    int shift = -1;
     for (struct step *step = steps + count - 1; step > steps; step--) {
         const struct operation *operation = &operations[step->operation];
         if (operation->lanes < 2 || !step->run) continue;
@@ -234,8 +243,8 @@ static void vectorise_loops(struct step *steps, int32_t count, const struct oper
         int lanes = lanes_of(step, operation, is_interleaved, step->run == 1 || step->run == steps[count - 1].run);
         struct met *later = &met[operation->place % (1 << BODY_BITS)];
         const struct met own = {operation->place, step->run, step->number / lanes * lanes};
-        if (lanes > 1) vectorise(step, lanes, memcmp(later, &own, sizeof own) != 0);
-        if (lanes == 1 && is_interleaved) step->cost.slots *= operation->elements;
+        if (lanes > 1) vectorise(step, lanes, memcmp(later, &own, sizeof own) != 0, &shift);
+        if (lanes == 1) step->cost.slots *= operation->elements;
         *later = own;
     }
     int is_entered = 0;

@@ -1,7 +1,7 @@
 """Reads the windows and the probes that the runtime has left for the time model."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from profroof.host.topology import Cache
 # As `struct captures` and `struct captured` begin.
 _HEAD, _WINDOW = struct.Struct("<4I4Q"), struct.Struct("<4I4Q")
 _OPERANDS = np.dtype([("account", "u4"), ("singles", "u2"), ("doubles", "u2")])
+_REGISTERS = np.dtype([("account", "i8"), ("registers", ("i8", 16))])
 # The key and the length in `struct form`.
 _FORM = struct.Struct("<8x16pB")
 _LEAST_PROBES = 3
@@ -29,7 +30,7 @@ _LEAST_STRING_BYTES = 1 << 20
 
 def read(shared: SharedFile, ran: Ran, row_of: Table, caches: Sequence[Cache]) -> Trace:
     """`row_of` gives each account's row, or -1."""
-    head = shared.read_bytes(Header.CAPTURES, Captures.WINDOWS)
+    head = shared.read_bytes(Header.CAPTURES, Captures.REGISTERS)
     begun, speeds, probed, _, *times = _HEAD.unpack_from(head)
     windows = list(_windows(shared, min(begun, Limit.WINDOWS), row_of))
     operands = np.frombuffer(head, _OPERANDS, min(probed, Limit.PROBES), _HEAD.size + 8 * Limit.PROBES)
@@ -50,6 +51,13 @@ def read(shared: SharedFile, ran: Ran, row_of: Table, caches: Sequence[Cache]) -
         [Operands(int(index_of[row_of[account]]), *masks) for account, *masks in operands.tolist()],
         _speed(np.frombuffer(head, np.uint32, 2 * min(speeds, Limit.PROBES), _HEAD.size), *times),
     )
+
+
+def registers(shared: SharedFile) -> Records:
+    """At some ticks."""
+    _, _, _, used, *_ = _HEAD.unpack(shared.read_bytes(Header.CAPTURES, _HEAD.size))
+    size = min(used, Limit.PROBES) * _REGISTERS.itemsize
+    return np.frombuffer(shared.read_bytes(Header.CAPTURES + Captures.REGISTERS, size), _REGISTERS)
 
 
 def _windows(shared: SharedFile, count: int, row_of: Table) -> Iterator[Window]:
@@ -77,12 +85,22 @@ def _place(ran: Ran, row: int) -> Place:
     return Place(ran.accounts.paths[ran.accounts.files[row]], int(ran.accounts.offsets[row]))
 
 
-def _blocks(shared: SharedFile, ran: Ran, rows: Table, levels: int) -> list[Block]:
-    """Most are in no window that gets chosen, so their instructions are decoded on demand."""
+def encodings(shared: SharedFile, ran: Ran, rows: Table) -> list[Callable[[], list[bytes]]]:
+    """For each of those blocks, what gives its instructions."""
     sources = read_sources(shared, ran.numbers[rows])
     firsts, ends = sources["first"].tolist(), (sources["first"] + sources["instructions"]).tolist()
     numbers = np.frombuffer(shared.read_bytes(Header.INSTRUCTIONS, 4 * max(ends, default=0)), np.uint32)
     forms = shared.read_bytes(Header.FORMS, (int(numbers.max(initial=0)) + 1) * FORM_BYTES)
+    return [partial(_encoded, numbers[first:end], forms) for first, end in zip(firsts, ends, strict=True)]
+
+
+def _encoded(numbers: Records, forms: bytes) -> list[bytes]:
+    found = (_FORM.unpack_from(forms, number * FORM_BYTES) for number in numbers.tolist())
+    return [key.ljust(length, b"\0") for key, length in found]
+
+
+def _blocks(shared: SharedFile, ran: Ran, rows: Table, levels: int) -> list[Block]:
+    """Most are in no window that gets chosen, so their instructions are decoded on demand."""
     fills = np.column_stack([ran.column(f"fills{level}")[rows] for level in (1, levels - 1)]).tolist()
     return [
         Block(
@@ -90,28 +108,27 @@ def _blocks(shared: SharedFile, ran: Ran, rows: Table, levels: int) -> list[Bloc
             place := _place(ran, row),
             max(int(ran.words[row, 0]), 0),
             (beyond_second, from_memory),
-            partial(_operations, place.offset, numbers[first:end], forms),
+            partial(_operations, place.offset, codes),
         )
-        for row, first, end, (beyond_second, from_memory) in zip(
-            rows.tolist(), firsts, ends, fills, strict=True
+        for row, codes, (beyond_second, from_memory) in zip(
+            rows.tolist(), encodings(shared, ran, rows), fills, strict=True
         )
     ]
 
 
-def _operations(offset: int, numbers: Records, forms: bytes) -> list[tuple[int, Operation]]:
+def _operations(offset: int, codes: Callable[[], list[bytes]]) -> list[tuple[int, Operation]]:
     found = []
-    for number in numbers.tolist():
-        key, length = _FORM.unpack_from(forms, number * FORM_BYTES)
-        found.append((offset, _operation(key, length)))
-        offset += length
+    for code in codes():
+        found.append((offset, operation(code)))
+        offset += len(code)
     return found
 
 
 @cache
-def _operation(key: bytes, length: int) -> Operation:
+def operation(code: bytes) -> Operation:
     from profroof.collectors.isa.x86.operations import operation_of  # Only this CPU's decoder is installed.
 
-    return operation_of(key.ljust(length, b"\0"))
+    return operation_of(code)
 
 
 def _strings(ran: Ran, levels: int) -> Iterator[String]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from profroof.collectors.protocol import PROGRAM, Row
 from profroof.collectors.regions.layout import MAPPED_PATH
+from profroof.collectors.trace import extents
 from profroof.collectors.trace.layout import Context, Header, Limit
 from profroof.collectors.trace.shared_file import SharedFile
 from profroof.collectors.trace.totals import Ran
@@ -26,6 +27,10 @@ _FEW_PER_REGISTER = 2.5
 _ERROR_SHARE = 2 * 1.04 / math.sqrt(_REGISTERS)
 _WEIGHED = ("quiet_weight", "traced_weight", "fills0")
 _ROUNDS = 30
+# Bursts that fetched each of their lines so many times have seen all of a sweep.
+_TELLING_FETCHES = 3
+# Ticks whose addresses range over less than this share of what the bursts saw have missed some.
+_AGREEING_SHARE = 0.8
 
 
 def read(
@@ -47,8 +52,10 @@ class Footprints:
         contexts: Iterable[tuple[NDArray[np.int64], NDArray[np.uint8]]],
         ran: Ran,
         caches: Sequence[Cache],
+        ranges: Mapping[int, extents.Extents],
     ) -> None:
-        self._ran = ran
+        """`ranges` are by row."""
+        self._ran, self._ranges = ran, ranges
         self._line_bytes = caches[0].line_bytes if caches else 0
         self._registers: dict[int, NDArray[np.uint8]] = {}
         for accounts, registers in contexts if caches else ():
@@ -72,18 +79,29 @@ class Footprints:
         return [self._row(scope, rows) for scope, rows in grouped.items()]
 
     def _row(self, scope: Scope, rows: list[int]) -> Row:
-        halves = np.max([self._registers[row] for row in rows], 0)
-        seen, odd, even = (distinct_lines(each) * Limit.CLASSES for each in (halves.max(0), *halves))
-        quiet, traced, fetched = (self._ran.column(word)[rows].sum() for word in _WEIGHED)
-        lines = (
-            _with_unseen(seen, odd, even, fetched, traced / (quiet + traced))
-            if min(quiet, traced) > 0
-            else seen
-        )
+        seen, lines, could_miss = self._from_bursts(rows)
+        if ranges := [self._ranges[row] for row in rows if row in self._ranges]:
+            others = [row for row in rows if row not in self._ranges]
+            ranged, rest = extents.covered_bytes(ranges) / self._line_bytes, self._from_bursts(others)[1]
+            if _AGREEING_SHARE * seen < ranged + rest < max(lines, could_miss):
+                lines = max(round(ranged + rest), seen)
         error = _ERROR_SHARE * lines + lines - seen + Limit.CLASSES
         return Row(
             scope, quantities.FOOTPRINT_BYTES, lines * self._line_bytes, "estimated", error * self._line_bytes
         )
+
+    def _from_bursts(self, rows: list[int]) -> tuple[int, int, int]:
+        """The lines that they saw; those with the likely others; and the most that they leave possible."""
+        if not rows:
+            return 0, 0, 0
+        halves = np.max([self._registers[row] for row in rows], 0)
+        seen, odd, even = (distinct_lines(each) * Limit.CLASSES for each in (halves.max(0), *halves))
+        quiet, traced, fetched = (int(self._ran.column(word)[rows].sum()) for word in _WEIGHED)
+        if min(quiet, traced) <= 0:
+            return seen, seen, seen
+        share = traced / (quiet + traced)
+        lines = _with_unseen(seen, odd, even, fetched, share)
+        return seen, lines, fetched if fetched * share < _TELLING_FETCHES * seen else lines
 
 
 def _with_unseen(seen: int, odd: int, even: int, fetched: int, traced_share: float) -> int:

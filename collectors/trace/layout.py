@@ -68,7 +68,8 @@ class Probe(IntEnum):
 
 
 class Captures(IntEnum):
-    WINDOWS = 64 << 10
+    REGISTERS = 64 << 10
+    WINDOWS = 512 << 10
 
 
 class Mode(IntEnum):

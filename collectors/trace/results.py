@@ -15,6 +15,7 @@ from profroof.collectors.trace import (
     bursts,
     captures,
     evasion,
+    extents,
     footprints,
     regions,
     times,
@@ -100,7 +101,8 @@ def read(
         )
 
     rows, is_unrepeatable = totals.rows(ran, (_executions(shared, each, row_of) for each in contexts), caches)
-    sizes = footprints.Footprints(footprints.read(shared, contexts), ran, caches)
+    ranges = extents.read(shared, ran, row_of) if has_gaps else {}
+    sizes = footprints.Footprints(footprints.read(shared, contexts), ran, caches, ranges)
     rows += sizes.function_rows()
     marked = regions.read(
         markers, server.ledger, caches, simulated.evasion, ran if has_gaps else None, is_timed=bool(timing)

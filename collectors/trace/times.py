@@ -24,6 +24,9 @@ _RESIDENT_BLOCKS, COLD_NS, FIRST_NS = 2048, 25.0, 10_000.0
 # A sample stands for at most so many executions of its block, and then for so many times as much of its
 # function.
 _MOST_BLOCK_SCALE, _MOST_FUNCTION_SCALE = 20, 4
+# A sample of a block that hardly ran is most likely of its first execution. That cost does not come again, so
+# it is not scaled up; and so much of it is surely the translation's, and does not count.
+_SLOW_INSTRUCTION_NS, _SURELY_FIRST_NS = 2.0, 2000.0
 # For code that never ran at full speed. Its error is all of it.
 _GUESSED_INSTRUCTION_SECONDS = 0.3e-9
 # A region has no time if more than this share of it would be such a guess.
@@ -68,10 +71,13 @@ def scales(ran: Ran) -> Scales:
         np.bincount(ran.functions, each * ran.accounts.lengths) for each in (executions, quiet * own)
     )
     lent = np.clip(whole / np.maximum(covered, 1), 1, _MOST_FUNCTION_SCALE)
+    busy_ns = _SLOW_INSTRUCTION_NS * quiet * ran.accounts.lengths
+    seen, unseen = (busy_ns / (busy_ns + each) for each in (_SURELY_FIRST_NS, FIRST_NS))
+    scale = seen + unseen * (own * lent[ran.functions] - 1)
     left = np.maximum(whole - covered * lent, 0)
     (timed,) = quiet.nonzero()
     return Scales(
-        dict(zip(ran.numbers[timed].tolist(), (own * lent[ran.functions])[timed].tolist(), strict=True)),
+        dict(zip(ran.numbers[timed].tolist(), scale[timed].tolist(), strict=True)),
         dict(zip(ran.scopes, (1 - 1 / lent).tolist(), strict=True)),
         dict(zip(ran.scopes, (left / np.maximum(whole - left, 1)).tolist(), strict=True)),
         float(left.sum()),

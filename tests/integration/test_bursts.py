@@ -1,10 +1,12 @@
 """One run gives exact counts, traffic from its bursts, and time from between them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import EXAMPLES, KIB, MIB, ROOT, Tracing, caches, needs_x86, trace
 
-from profroof.collectors.trace import bursts, footprints
+from profroof.collectors.trace import bursts, extents, footprints, times
 from profroof.collectors.trace.layout import EXTENDED_WORDS, STRATUM, WORDS
 
 CACHES = caches((32 * KIB, 8), (512 * KIB, 8), (4 * MIB, 16))
@@ -159,3 +161,56 @@ def test_misses_of_a_cold_last_cache_count_only_where_no_warm_use_tells():
 )
 def test_a_footprint_allows_for_what_only_the_gaps_met(seen, odd, even, fetched, lines):
     assert footprints._with_unseen(seen, odd, even, fetched, 0.25) == pytest.approx(lines, rel=0.02)
+
+
+SWEEPS = """#include <stdlib.h>
+enum { N = 8 << 20 };
+__attribute__((noipa)) void sweep(double *to, const double *from) {
+    for (long i = 0; i < N; i++) to[i] = from[i] + 1;
+}
+int main(void) {
+    double *first = calloc(N, 8), *second = calloc(N, 8);
+    for (int i = 0; i < 12; i++) sweep(first, second), sweep(second, first);
+}"""
+
+
+@needs_x86
+def test_the_ticks_tell_the_footprint_of_a_sweep_that_no_burst_sees_whole(build):
+    traced = trace(build(SWEEPS, "-O1"), geometry=CACHES, tracing=Tracing.BURSTS).assert_clean()
+    assert traced["sweep"]["footprint_bytes"] == pytest.approx(2 * 64 * MIB, rel=0.15)
+
+
+@needs_x86
+@pytest.mark.parametrize(
+    ("codes", "spans"),
+    [
+        (
+            ["f20f5804c7", "4883c001"],
+            [(1000 - 80, 1000 + 800 + 80 + 8)],
+        ),  # addsd xmm0, [rdi+8*rax]; add rax, 1
+        (["488b0424", "4883c001"], []),  # mov rax, [rsp]; add rax, 1
+        (["8b0487"], None),  # mov eax, [rdi+4*rax]
+        (["c4e2f5921cc7"], None),  # vgatherdpd ymm3, [rdi+8*xmm0], ymm1
+    ],
+    ids=["sweep", "stack", "replaced index", "gather"],
+)
+def test_an_access_ranges_one_gap_beyond_its_outermost_ticks(codes, spans):
+    registers = np.zeros((11, 16), np.int64)
+    registers[:, 0], registers[:, 7] = np.arange(0, 101, 10), 1000
+    assert extents._spans([bytes.fromhex(each) for each in codes], registers) == spans
+
+
+def test_extents_that_overlap_count_once():
+    assert extents.covered_bytes([[(0, 10), (30, 40)], [(5, 20), (6, 7)]]) == 30
+
+
+def test_a_sample_of_code_that_hardly_ran_is_not_scaled_up():
+    """Each block has ten instructions, and ran a twentieth of its executions at full speed."""
+    quiet = np.array([1, 10**8])
+    columns = {"executions": 20 * quiet, "quiet_executions": quiet}
+    accounts = SimpleNamespace(lengths=np.array([10, 10]))
+    ran = SimpleNamespace(
+        column=columns.get, accounts=accounts, numbers=np.arange(2), functions=np.arange(2), scopes="ab"
+    )
+    scales = times.scales(ran)
+    assert scales.of(0) < 0.1 and scales.of(1) == pytest.approx(20, rel=1e-4)

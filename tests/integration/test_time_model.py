@@ -184,7 +184,13 @@ def test_vectors_gain_their_lanes_and_nothing_in_a_loop_too_short_for_them():
         ([load(X), arithmetic(Kind.FMA, Y, Y, X, Z)], one_array, {"reduction"}),
         ([load(X), arithmetic(Kind.FMA, Y, X, Y, Z)], one_array, {"recurrence"}),
         ([store(Y), load(X)], lambda turn: [array(1, turn), array(1, turn + 1)], {"carried_in_memory"}),
-        ([store(X), load(X)], two_arrays, {"carried_value"}),
+        ([store(X), load(X)], two_arrays, {"kept_element"}),
+        ([store(X), load(Y), arithmetic(Kind.ADD, X, Y)], two_arrays, {"carried_value"}),
+        (
+            [load(POINTER), load(X, POINTER), arithmetic(Kind.ADD, X, X), store(X, POINTER)],
+            lambda turn: [array(1, turn), array(2, 0), array(2, 0)],
+            {"gather", "scatter", "recurrence", "collisions"},
+        ),
         ([arithmetic(Kind.ADD, Y, Y, Z), store(Y)], one_array, {"reduction"}),
         ([load(POINTER), load(X, POINTER)], two_arrays, {"gather"}),
         (SCALE, lambda turn: [array(1, 9999 - turn), array(2, turn)], {"backwards"}),
@@ -208,6 +214,34 @@ def test_vectors_gain_their_lanes_and_nothing_in_a_loop_too_short_for_them():
 )
 def test_what_bears_on_vectors_is_read_from_the_steps(body, accesses, traits):
     assert Loop(body, accesses).traits == traits
+
+
+def test_arrays_are_too_many_to_check_from_eleven_pairs_with_one_that_is_stored_to():
+    def traits(loaded, gap=1 << 21):
+        def accesses(turn):
+            return [array(1, turn + gap * each) for each in range(loaded)] + [array(0, turn)]
+
+        return Loop([*[load(X)] * loaded, store(X)], accesses).traits
+
+    assert (traits(10), traits(11), traits(11, gap=1)) == (set(), {"many_arrays"}, set())
+
+
+def test_the_fma_that_comes_with_vectors_lengthens_a_sum_of_products_unless_they_are_interleaved():
+    loop = Loop([load(X), arithmetic(Kind.MULTIPLY, X, X), arithmetic(Kind.ADD, Y, Y, X)], one_array)
+    assert (loop.cycles, loop.after("vectors")) == (near(3), near(4 / 4))
+    assert loop.after("interleaved_vectors") < loop.after("vectors") / 2
+
+
+def test_interleaved_vectors_leave_up_to_four_vectors_of_elements_scalar():
+    """An iteration has five instructions, and entering the loop takes 17 slots."""
+    loop = Loop(SCALE, two_arrays, trips=28, before=[Operation(Kind.MOVE)], turns=2800)
+    assert loop.after("vectors") == approx((7 * 5 + 17) / 4 / 28, rel=0.1)
+    assert loop.after("interleaved_vectors") == approx(((4 + 12) * 5 + 17) / 4 / 28, rel=0.1)
+
+
+def test_no_select_ends_the_misprediction_of_a_loops_end():
+    loop = Loop([load(POINTER)], one_array, wrong=range(0, 1600, 2), control={2: Control.EXIT})
+    assert loop.after("branchless") == loop.cycles > 15 / 2
 
 
 TEST = [load(X), Operation(Kind.COMPARE, (X,), (FLAGS,)), BRANCH]

@@ -80,7 +80,8 @@ PLANTED = {
     "condition": ("not-vectorized", "EACH(i, n) if (b[i] > 0) a[i] += b[i] * c[i];", SMALL, 2000),
     "sum": ("dependency-chain", SUM, SMALL, 2000),
     "unoptimised": ("not-optimized", SUM, SMALL, 2000, "-O0"),
-    "divide": ("division-bound", "EACH(i, n) a[i] = b[i] / c[i];", SMALL, 2000),
+    "one divisor": ("division-bound", "double x = c[0]; EACH(i, n) a[i] = b[i] / x;", SMALL, 2000),
+    "histogram": ("dependency-chain", "EACH(i, n) a[next[i] >> 30] += 1;", SMALL, 2000),
     "branch": ("branch-misses", BRANCH, N, 4),
 }
 
@@ -106,7 +107,35 @@ def test_a_select_is_not_advised_where_one_way_has_much_more_to_do(traced):
     """As the ray tracer's test of a sphere, which only a hit follows with a root."""
     rare = "EACH(i, n) if (next[i] % 8 == 0) { a[i % 64] = 1 / sqrt(b[i % 64] / c[i % 64]) / a[64]; APART; }"
     kernel = traced(rare, N, 4, SCALAR + " -fno-math-errno")
-    assert kernel.figures["seen.mispredictions"] > N / 4 and "branch-misses" not in kernel.causes
+    assert kernel.figures["seen.mispredictions"] > N / 4
+    assert not any("by a select" in each.remedy for each in kernel.findings)
+
+
+def test_a_select_makes_a_binary_search_wait_for_each_load(traced):
+    """With a branch, the core runs ahead and is right half of the time. With a select it never does."""
+    search = """EACH(i, n) {
+    long low = 0, key = chance() % N;
+    for (long half = N / 2; half; half /= 2) if (b[low + half] * (low + half) <= key) { low += half; APART; }
+    a[0] = low; }"""
+    kernel = traced(search, 20_000, 4)
+    left = kernel.estimated_seconds - kernel.figures.get("saved_seconds.branchless", 0)
+    load, multiply, compare = 7, 4, 3
+    assert left * 3e9 > 4 * 20_000 * 19 * (load + multiply + compare)
+
+
+def test_a_nest_on_one_line_of_the_source_still_has_short_loops(traced):
+    kernel = traced("EACH(r, 300) EACH(i, n) a[r * 4 + i] = b[i] + 1;", 3, 2000)
+    assert kernel.figures["seen.iterations"] / kernel.figures["seen.runs"] == approx(3, rel=0.05)
+
+
+def test_a_recurrence_that_goes_on_from_row_to_row_is_known_as_one(traced):
+    def figures(start):
+        rows = f"""double x = 1;
+EACH(r, 20) {{ {start}
+    EACH(i, n) a[r * n + i] = x = x * b[i] + 1; }}"""
+        return traced(rows, 50, 2000).figures
+
+    assert "loop_trait.unbroken" in figures("") and "loop_trait.unbroken" not in figures("x = c[r];")
 
 
 def test_a_call_and_its_return_take_two_cycles_each_and_a_jump_one(traced):
@@ -138,9 +167,10 @@ def test_the_chains_of_a_sparse_products_short_rows_overlap(traced):
         "EACH(i, n) a[i] = b[i] + c[i]; APART; EACH(i, n) a[i + 1] = a[i] * b[i];",
         "b[n - 1] = -1; EACH(i, 2 * n) { a[i] = b[i] + c[i]; if (b[i] < 0) break; }",
         "EACH(r, 300) { EACH(i, n / 333) a[i] = b[i] + c[r]; APART; }",
+        "EACH(i, n) if (next[i] & 4) { a[3 * i] += b[i]; a[3 * i + 1] += c[i]; a[3 * i + 2] += 1; }",
         "double x = b[n], y = c[n]; a[0] = x * x + y * y - x * y * (x + 2) * (y + 3);",
     ],
-    ids=["recurrence", "scatter", "call", "two on a line", "break", "three trips", "no loop"],
+    ids=["recurrence", "scatter", "call", "two on a line", "break", "three trips", "fields", "no loop"],
 )
 def test_vectors_are_not_advised_where_they_cannot_pay(traced, body):
     kernel = traced(body, SMALL, 2000 if "EACH" in body else 500_000)

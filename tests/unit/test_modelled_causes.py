@@ -38,7 +38,7 @@ def branchy(gain=2.0, missed=1e7, seconds=1.0, **seen):
 
 
 def vectorisable(traits="", gain=4, **more):
-    return kernel(gains={"vectors": gain}, traits=traits, **more)
+    return kernel(gains={"vectors": gain, "interleaved_vectors": gain / 2}, traits=traits, **more)
 
 
 def test_the_parts_add_up_with_the_rest_unexplained_on_either_side():
@@ -110,11 +110,19 @@ def test_with_no_time_a_cause_goes_by_the_model_and_has_no_gain():
     assert (found.verdict, found.findings[0].gain, found.time_parts) == ("branch-misses", None, None)
 
 
-def test_branch_misses_from_3_per_cent_and_beyond_the_ends_of_loops():
-    assert sides(lambda gain: codes(branchy(gain)), 1.3) == FROM
-    assert sides(lambda share: codes(branchy(missed=share * 1e8)), 0.03) == FROM
-    assert sides(lambda each_run: codes(branchy(runs=1e7 / each_run)), 1.5) == FROM
+def test_branch_misses_from_1_per_cent_if_a_third_are_not_the_ends_of_loops():
+    assert sides(lambda gain: first(branchy(gain)).gain, 1.3) == FROM
+    assert sides(lambda share: codes(branchy(missed=share * 1e8)), 0.01) == FROM
+    assert sides(lambda inner: codes(branchy(mispredicted_exits=(1 - inner) * 1e7)), 1 / 3) == FROM
     assert "by their kind" in first(branchy(mispredicted_targets=9e6)).remedy
+
+
+def test_where_no_select_pays_branch_misses_are_named_with_no_gain_from_30_per_cent():
+    def found(share):
+        return causes(kernel(parts={"branches": share}, seen={"branches": 1e8, "mispredictions": 1e7}))
+
+    assert sides(found, 0.3) == FROM
+    assert found(0.4)[0].gain is None and "would cost what it saves" in found(0.4)[0].remedy
 
 
 def test_a_mispredicted_call_is_the_callers_finding_though_its_target_waits():
@@ -185,6 +193,20 @@ def test_scattered_misses_from_30_per_cent_and_a_prefetch_only_in_a_loop_of_32_t
     assert first(scattered()).gain.expected == approx(2)
 
 
+def test_where_no_remedy_pays_latency_is_named_with_no_gain_from_half_of_the_time():
+    def found(share):
+        return causes(
+            kernel(parts={"memory_latency": share}, seen={"scattered_misses": 1e7}, traits="gather")
+        )
+
+    assert sides(found, 0.5) == FROM and found(0.8)[0].gain is None
+
+
+def test_a_model_that_takes_longer_than_the_code_promises_that_much_less_for_its_misses():
+    gains = [first(replace(strided(), seconds=each)).gain.expected for each in (0.75, 1, 1.5)]
+    assert gains == approx([3, 4, 4])
+
+
 def test_a_chase_gains_an_array_if_it_misses_and_three_chains_if_it_does_not():
     def chasing(part):
         return first(
@@ -215,6 +237,12 @@ def test_a_recurrence_gains_at_most_three_chains_and_nothing_if_it_only_repeats(
     found = first(chained(traits="recurrence"))
     assert found.gain.expected == approx(3) and "independent rows" in found.remedy
     assert first(chained(traits="recurrence repeats")).gain is None
+
+
+def test_an_unbroken_recurrence_has_no_gain_and_a_histogram_gets_copies():
+    assert first(chained(traits="recurrence unbroken")).gain is None
+    found = first(chained(traits="recurrence collisions scatter repeats"))
+    assert found.gain.expected == approx(3) and "several copies" in found.remedy
 
 
 def test_a_recurrence_has_rows_if_one_run_of_it_covers_under_half_of_its_data():
@@ -251,8 +279,27 @@ def test_divides_from_a_fifth_of_the_time_with_reciprocals_where_divisors_repeat
     assert "constant" in first(dividing(integer_divides=1e9)).remedy
 
 
+def test_vectors_come_before_fewer_divides_where_they_gain_1_3_times_as_much():
+    def leads(times):
+        gains, seen = {"reciprocals": 2, "vectors": 2 * times}, {"divides": 1e8, "known_divisors": 5e7}
+        return (
+            codes(kernel(parts={"divider": 0.75}, gains=gains, seen=seen, traits=""))[0] == "not-vectorized"
+        )
+
+    assert sides(leads, 1.3) == FROM
+
+
+def test_llvm_gains_what_its_interleaved_vectors_do():
+    gains = [first(vectorisable(), compiler=each).gain.expected for each in ("gcc", "clang")]
+    assert gains == approx([4, 2])
+
+
 @pytest.mark.parametrize(
-    "trait", ["recurrence", "carried_in_memory", "carried_value", "calls", "scatter", "chase", "early_exit"]
+    "trait",
+    [
+        *("recurrence", "carried_in_memory", "carried_value", "calls"),
+        *("scatter", "chase", "early_exit", "conditional_fields"),
+    ],
 )
 def test_vectors_are_not_advised_past_an_obstacle_which_the_verdict_names(trait):
     found = assessed(vectorisable(trait))
@@ -315,6 +362,9 @@ def test_vectors_for_one_loop_count_those_that_come_to_its_neighbours_but_no_unt
         ("reduction", {"flags": "-O3"}, "changes rounding", "restrict"),
         ("reduction", {"flags": "-Ofast"}, "Build with -march=native.", "-ffast-math"),
         ("reduction", {"compiler": "rustc", "language": "rust"}, "partial results", "omp"),
+        ("many_arrays", {}, "add `#pragma omp simd` with -fopenmp-simd. Build with -O3", "rounding"),
+        ("many_arrays", {"language": "fortran"}, "Build with -O3", "omp"),
+        ("kept_element", {}, "load it again", "rounding"),
         ("reduction sum_in_memory", {}, "local variable", "restrict"),
     ],
 )
@@ -394,7 +444,7 @@ def in_linux(name, seconds, **options):
 @pytest.mark.parametrize(
     ("code", "called", "saved"),
     [
-        ("library-calls", library("pow", 3, LIBM), (0.3, 0.7, 1)),
+        ("library-calls", library("_ZGVbN2vv_pow", 3, "/usr/lib/libmvec.so.1"), (0.5, 0.8, 0.92)),
         ("allocation", library("malloc", 3), (0.5, 0.95, 1.3)),
         ("allocation", library("operator new(unsigned long)", 3), (0.5, 0.95, 1.3)),
         ("system-calls", in_linux("write", 3), (0.5, 0.92, 1)),
@@ -416,7 +466,43 @@ def test_a_loop_that_only_calls_pow_gets_its_vector_form_and_no_other_advice():
 
     ((plain,), (carried,)) = found("calls"), found("calls recurrence")
     assert "-ffast-math" in plain.remedy and plain.gain.expected == approx(4 / (4 - 2.4))
-    assert "-ffast-math" not in carried.remedy
+    assert "-ffast-math" not in carried.remedy and carried.gain is None
+
+
+def test_other_branches_leave_a_call_its_vector_form_if_98_per_cent_of_the_iterations_make_it():
+    def is_promised(share):
+        loop = vectorisable("calls conditions", iterations=1e7 / share)
+        return first(loop, libraries=[library("pow", 3, LIBM)]).gain
+
+    assert sides(is_promised, 0.98) == FROM
+
+
+def test_only_a_vector_form_for_sse_is_to_be_widened():
+    narrow, wide = (
+        first(kernel(), libraries=[library(each, 3, "/usr/lib/libmvec.so.1")], flags="-O3")
+        for each in ("_ZGVbN2vv_pow", "_ZGVeN8vv_pow")
+    )
+    assert "most of all in pow" in narrow.message and narrow.remedy.startswith("Build with -march=native, so")
+    assert wide.gain is None and wide.remedy.startswith("Call it less")
+
+
+def test_a_cause_with_no_gain_ranks_as_if_it_saved_15_per_cent_of_its_kernel():
+    def leads(share):
+        other = replace(branchy(seconds=2 * share), name="other")
+        scaled = {name: each * 2 * share for name, each in other.more.items() if "seconds" in name}
+        run = run_of(chained(traits="recurrence unbroken"), replace(other, more=other.more | scaled))
+        return runs.analyze(run).runs[0].overview.advice[0].finding.code == "dependency-chain"
+
+    assert sides(leads, 0.15) == UP_TO
+
+
+def test_a_promise_speaks_for_its_kind_unless_a_cause_with_none_is_twice_as_large():
+    def is_promised(times):
+        savings = Saving(0.1, 1), Saving(0.1 * times, 1, is_promised=False)
+        (cause,) = added({not_vectorized.RULE: Slowdown(saving=each)} for each in savings).values()
+        return cause.saving.is_promised
+
+    assert sides(is_promised, 2) == UP_TO
 
 
 def test_system_calls_promise_a_gain_only_up_to_20_us_each():
@@ -449,6 +535,10 @@ def test_memory_is_to_be_reused_from_faults_on_three_times_the_footprint_and_els
 
     assert sides(lambda times: "use them again" in found(times).remedy, 3) == FROM
     assert (found(4).gain.expected, found(1).gain.expected) == approx((2, 2 / 1.3))
+
+
+def test_huge_pages_promise_a_gain_only_up_to_2_us_a_fault():
+    assert sides(lambda each: first(faulting(faults=1 / each, footprint_bytes=1e10)).gain, 2e-6) == UP_TO
 
 
 def test_the_faults_and_the_brk_of_a_trimmed_heap_are_one_finding():
@@ -491,4 +581,5 @@ def test_the_counts_name_a_stride_that_vectors_hide_if_memory_takes_over_half():
 
 
 def test_the_counts_name_a_cause_in_the_traffic_where_the_model_does_not_fit():
-    assert "strided-access" in codes(one_field(0.1, seconds=3))
+    found = first(one_field(0.1, seconds=3))
+    assert (found.code, found.gain) == ("strided-access", None)

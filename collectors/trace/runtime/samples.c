@@ -153,6 +153,7 @@ static void describe_code(const struct context *context, struct ring_slot *slot,
     slot->tag = is_string ? 0 : where->mark->account;
     if (where->translation->variant != QUIET && !is_string) return;
     slot->kind = RING_RUNNING;
+    probe_registers(where);
     add_stack(context, slot, where->registers, where->mark->stack_shift);
 }
 

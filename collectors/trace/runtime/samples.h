@@ -30,6 +30,7 @@ void note_measured_ticks(u64 first, u64 end);
 
 /* The back end's probes.c */
 void probe_speed(u64 tick, u64 ns, u64 cycles);
+void probe_registers(const struct whereabouts *where);
 void probe_operands(const struct user_context *user, u32 account);
 
 /* schedule.c */

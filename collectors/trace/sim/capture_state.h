@@ -20,7 +20,7 @@ struct captured {
 };
 
 struct captures {
-    u32 begun, speeds_used, operands_used, spare;
+    u32 begun, speeds_used, operands_used, registers_used;
     u64 first_ns, first_cycles, last_ns, last_cycles; /* They give the rate of read_cycles(). */
     struct speed {
         u32 chain_cycles, issue_cycles;
@@ -30,6 +30,10 @@ struct captures {
         u32 account;
         u16 singles, doubles;
     } operands[MAX_PROBES];
+    /* The general ones, at full speed. */
+    _Alignas(CAPTURES_REGISTERS) struct at_tick {
+        u64 account, registers[REGISTER_COUNT];
+    } registers[MAX_PROBES];
     _Alignas(CAPTURES_WINDOWS) struct captured windows[MAX_WINDOWS];
 };
 

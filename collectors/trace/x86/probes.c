@@ -41,6 +41,14 @@ void probe_speed(u64 tick, u64 ns, u64 cycles) {
             (struct speed){least(speed.chain_cycles, time_chain()), least(speed.issue_cycles, time_issue())};
 }
 
+void probe_registers(const struct whereabouts *where) {
+    int place = place_among_probes(&header->captures.registers_used);
+    if (place < 0) return;
+    struct at_tick *found = &header->captures.registers[place];
+    found->account = where->mark->account;
+    memcpy(found->registers, where->registers, sizeof found->registers);
+}
+
 /* The control register remembers whether any operand or result has ever been subnormal. */
 void probe_operands(const struct user_context *user, u32 account) {
     const u8 *state = user->vector_state;

@@ -13,6 +13,8 @@ from profroof.data.results.assessment import Location
 # What is unknown of a part with this share is unknown of the whole. It is small, as a stall that the counts
 # do not show can make the part take many times as long.
 _NOTABLE_SHARE = 0.05
+# What a saving that cannot be promised weighs beside one that can.
+_UNPROMISED = 0.5
 
 Causes = dict[Rule, Slowdown]
 
@@ -93,6 +95,8 @@ def added(parts: Iterable[Causes]) -> Causes:
 
 def _summed(causes: list[Slowdown]) -> Slowdown:
     """A promise has no part in it that cannot be promised."""
-    first = max(causes, key=lambda each: each.saving.seconds)
+    first = max(
+        causes, key=lambda each: each.saving.seconds * (1 if each.saving.is_promised else _UNPROMISED)
+    )
     savings = [each.saving for each in causes if each.saving.is_promised or not first.saving.is_promised]
     return first.with_saving(*map(sum, zip(*(each.amounts for each in savings), strict=True)))

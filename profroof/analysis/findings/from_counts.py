@@ -38,7 +38,7 @@ def of_code(costs: Costs, seconds: float | None, *, is_outer: bool, is_read: boo
 
 
 def in_traffic(causes: Causes) -> Causes:
-    """Those that rest on the bytes of each level, which need no window. Only a model could tell their gain."""
+    """Those that rest on the bytes of each level, which need no window. Only a model tells their gain."""
     rules = latency_bound.RULE, low_reuse.RULE, strided_access.RULE
     return {
         rule: replace(each, saving=replace(each.saving, is_promised=False))

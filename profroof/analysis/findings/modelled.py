@@ -17,6 +17,7 @@ from profroof.data.run.modelled import Part, Remedy, Resource, Seen, Trait
 # power of it.
 _SPREAD, _SMALL_SPREAD_POWER = 2.2, 0.95
 _MOST_GAIN = 100.0
+_OF_MISSES = {Remedy.HUGE_PAGES, Remedy.PADDED, Remedy.PREFETCHED, Remedy.PACKED}
 
 
 def ranged(seconds: float, gain: float, *, least_seconds: float = 0.0, is_direct: bool = True) -> Saving:
@@ -77,8 +78,10 @@ class ModelledCode(Struct, frozen=True, kw_only=True):
         return self.seen(Seen.ITERATIONS) / self.seen(Seen.RUNS) if self.seen(Seen.RUNS) else None
 
     def gain(self, remedy: Remedy) -> float:
-        """As the model has it."""
-        return 1 / max(1 - time_parts.saved_share(self.scope, remedy), 1 / _MOST_GAIN)
+        """As the model has it. Where that takes longer than the code did, it has overrated the misses."""
+        gain = 1 / max(1 - time_parts.saved_share(self.scope, remedy), 1 / _MOST_GAIN)
+        measured = min(self.seconds * (self.scope.threads or 1) / self._whole, 1.0)
+        return max(gain * measured, 1.0) if remedy in _OF_MISSES else gain
 
     def unpromised(self, share: float) -> Saving:
         """For a cost of this share of its time, for which no remedy has been modelled."""

@@ -1,6 +1,7 @@
 """Tells which of the causes that share the symptom of missing the caches a modelled loop has."""
 
 from profroof.analysis.findings.modelled import ModelledCode
+from profroof.analysis.profile.scope import ScopeProfile
 from profroof.data.run import quantities
 from profroof.data.run.modelled import Part, Remedy, Seen, Trait
 
@@ -33,6 +34,13 @@ def hides_stride(code: ModelledCode) -> bool:
     """Vectors that load whole lines and keep a few lanes look dense in the trace, but not in the code."""
     has_stride = bool(code.scope.values.get(quantities.STRIDED_BYTES)) and not strides(code)
     return has_stride and 2 * memory_share(code) > 1
+
+
+def regular_bytes(scope: ScopeProfile) -> float:
+    """Of the lines that its walks in order and its strides go over, in the whole run."""
+    return sum(
+        scope.values.get(each, 0.0) for each in (quantities.DENSE_BYTES, quantities.STRIDED_LINE_BYTES)
+    )
 
 
 def saved_share(gain: float) -> float:

@@ -20,6 +20,8 @@ _LOOPS_SHARE_OF_SAVING = 0.8
 # A smaller gain is lost in the noise of a run.
 _LEAST_GAIN = 1.02
 _MOST_SAVED_SHARE = 0.95
+# A cause with no gain ranks as if it saved this share of its kernels' time.
+_UNPROMISED_SHARE = 0.15
 
 _Found = tuple[Assessment, Finding]
 
@@ -174,19 +176,26 @@ def _place(holder: Location | Finding) -> tuple[str | None, int | None]:
 
 def _ranked(run: RunReport, found: Sequence[_Found], seconds: float, overlaps: bool) -> list[Advice]:
     """The run's own causes that promise no gain come first, and then those that save most."""
-    alike: defaultdict[tuple[str, str], list[_Found]] = defaultdict(list)
+    alike: defaultdict[tuple[str, str, bool], list[_Found]] = defaultdict(list)
     for kernel, finding in found:
         if finding not in run.findings:
-            alike[finding.code, finding.remedy].append((kernel, finding))
+            alike[finding.code, finding.remedy, bool(finding.gain)].append((kernel, finding))
     advice = [_advice(each, seconds, overlaps) for each in alike.values()]
     of_run = [each for each in run.findings if isinstance(each, Cause)]
     advice += [Advice(finding=each, kernels=[], gains=_gains([each], seconds)) for each in of_run]
-    advice.sort(key=lambda each: (bool(each.kernels or each.gains), -each.gains[1] if each.gains else 0))
+    advice.sort(key=lambda each: (bool(each.kernels or each.gains), -_worth(each)))
     return [each for each in advice if not each.gains or each.gains[1] >= _LEAST_GAIN]
 
 
+def _worth(advice: Advice) -> float:
+    """The share of the run that it should save."""
+    if advice.gains:
+        return 1 - 1 / advice.gains[1]
+    return _UNPROMISED_SHARE * sum(each.time.time_share or 0 for each in advice.kernels)
+
+
 def _advice(found: Sequence[_Found], seconds: float, overlaps: bool) -> Advice:
-    ranked = sorted(found, key=lambda each: -_saved(each[1]))
+    ranked = sorted(found, key=lambda each: (-_saved(each[1]), -(each[0].time.time_share or 0)))
     findings = [finding for _, finding in ranked]
     return Advice(
         finding=findings[0],

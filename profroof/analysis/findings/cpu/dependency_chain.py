@@ -125,8 +125,7 @@ def _of_model(code: ModelledCode) -> Outcome:
 
 def _has_rows(code: ModelledCode) -> bool:
     """A recurrence that only ever goes over the same elements has nothing to be interleaved with."""
-    values = code.scope.values
-    moved = values.get(quantities.DENSE_BYTES, 0.0) + values.get(quantities.STRIDED_LINE_BYTES, 0.0)
+    values, moved = code.scope.values, walks.regular_bytes(code.scope)
     is_whole = (
         moved and moved >= values.get(quantities.FOOTPRINT_BYTES, math.inf) * (code.scope.calls or 1) / 2
     )

@@ -1,6 +1,9 @@
 """Time in the maths library."""
 
+import math
 import re
+
+from msgspec.structs import replace
 
 from profroof.analysis.findings import libraries
 from profroof.analysis.findings.evidence import TimedCode
@@ -22,16 +25,18 @@ from profroof.data.run.modelled import BARS_VECTORS, Trait
 RULE = Rule("library-calls", Cause, NEEDS_CPU_COUNTS)
 
 _MATHS = re.compile(r"lib(m|mvec|imf|svml|quadmath|amdlibm)[-.].*")
-# Those that glibc has for vectors.
+# Those that glibc has for vectors. gcc does not use that of sincos.
 _WITH_VECTOR_FORMS = re.compile(
-    r"(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|erfc?|hypot)f?(32x?|64)?"
+    r"(a?(sin|cos|tan)h?|atan2|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|erfc?|hypot)f?(32x?|64)?"
 )
 # The name of a vector form tells its instruction set, of which `b` is SSE.
 _VECTOR_FORM = re.compile(r"ZGV([b-e])[NM]\d+\w*?_(\w+)")
 # Of their time, what the vector forms save: at least, usually and at most.
 _VECTOR_SAVINGS = 0.5, 0.8, 0.92
-# And what doing without most of the calls does.
+# And what doing without most of the calls would, which only ranks it: no trace tells whether one can.
 _OTHER_SAVINGS = 0.3, 0.7, 1.0
+# Of a loop's iterations.
+_USUAL_SHARE = 0.98
 
 
 class MathsCalls(Slowdown, frozen=True):
@@ -58,12 +63,15 @@ class MathsCalls(Slowdown, frozen=True):
         )
 
 
-def _fits_vectors(code: TimedCode) -> bool:
+def _fits_vectors(code: TimedCode, calls: float) -> bool:
+    """Other branches become selects, but one round the call does not."""
     traits, least = (
         code.scope.parts(quantities.LOOP_TRAIT),
         code.scope.values.get(quantities.INSTRUCTIONS, 0.0) / 2,
     )
-    barring = (BARS_VECTORS | {Trait.CONDITIONS, Trait.CONDITIONAL_STORE}) - {Trait.CALLS, Trait.NO_ARRAYS}
+    barring = (BARS_VECTORS | {Trait.CONDITIONAL_STORE}) - {Trait.CALLS, Trait.NO_ARRAYS}
+    if calls < _USUAL_SHARE * code.scope.values.get(quantities.ITERATIONS, math.inf):
+        barring |= {Trait.CONDITIONS}
     is_open = traits.get(Trait.KNOWN, -1) >= least and all(traits.get(each, -1) < least for each in barring)
     return is_open and not code.callees and code.toolchain.compiled.build.compiler == "gcc"
 
@@ -72,8 +80,9 @@ def _fits_vectors(code: TimedCode) -> bool:
 def _check(code: TimedCode) -> Outcome:
     if not (used := libraries.used(code, lambda use, _: _MATHS.fullmatch(use.library))):
         return CLEAR
-    has_vectors = _WITH_VECTOR_FORMS.fullmatch(used.entry) and _fits_vectors(code)
+    has_vectors = _WITH_VECTOR_FORMS.fullmatch(used.entry) and _fits_vectors(code, used.calls or 0.0)
     is_narrow = (form := _VECTOR_FORM.fullmatch(used.entry)) and form[1] == "b"
     build = code.toolchain.for_vectors(fast_math=not is_narrow) if has_vectors or is_narrow else None
     saving = ended(code.whole_seconds, used.seconds, *(_VECTOR_SAVINGS if build else _OTHER_SAVINGS))
+    saving = replace(saving, is_promised=bool(build), is_by_flags=bool(build))
     return MathsCalls(used, build, saving=saving, location=used.location, callees=used.callees)

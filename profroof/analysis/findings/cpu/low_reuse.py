@@ -149,8 +149,7 @@ def _footprint(scope: ScopeProfile) -> float:
 
 def _swept(loop: ScopeProfile) -> float:
     """In one call. A footprint from few bursts can be far too large, but no more is touched than is used."""
-    used = loop.values.get(quantities.DENSE_BYTES, 0.0) + loop.values.get(quantities.STRIDED_LINE_BYTES, 0.0)
-    entries = loop.values.get(quantities.NEST_ENTRIES)
+    used, entries = walks.regular_bytes(loop), loop.values.get(quantities.NEST_ENTRIES)
     if not (used and entries) or loop.values.get(quantities.IRREGULAR_BYTES):
         return _footprint(loop)
     return min(_footprint(loop), used / entries)

@@ -1,5 +1,7 @@
 """Time in Linux, mapping pages at their first touch."""
 
+from msgspec.structs import replace
+
 from profroof.analysis.findings import libraries
 from profroof.analysis.findings.evidence import TimedCode
 from profroof.analysis.findings.modelled import ended
@@ -21,6 +23,8 @@ RULE = Rule("page-faults", Cause, NEEDS_CPU_COUNTS)
 # Of the faults' time, what is saved at least, usually and at most: if memory is used again, and by huge
 # pages, which still have to be cleared. Memory that is used again may also stay in a cache.
 _REUSE_SAVINGS, _HUGE_PAGE_SAVINGS = (0.5, 1.0, 1.5), (0.3, 0.7, 1.0)
+# A fault that takes longer is also one of a virtual machine's host, which huge pages in the guest do not end.
+_MOST_OWN_FAULT_SECONDS = 2e-6
 
 
 class Faults(Slowdown, frozen=True):
@@ -30,9 +34,14 @@ class Faults(Slowdown, frozen=True):
     refaults: bool
 
     def statement(self) -> Statement:
+        doubt = (
+            ""
+            if self.saving.is_promised
+            else " These are so slow that a VM's host may take most of their time."
+        )
         return Statement(
             f"It takes {self.count:,.0f} page faults, and spends about {units.percent(self.share)} of its"
-            " time in Linux.",
+            f" time in Linux.{doubt}",
             "Allocate its arrays once and use them again."
             if self.refaults
             else "It is the first to touch that memory. Huge pages make the faults fewer: run it with"
@@ -52,11 +61,13 @@ def _check(code: TimedCode) -> Outcome:
     mapping = libraries.used(code, libraries.maps)
     refaults = refaults or mapping is not None
     cost = faulting + (mapping.seconds if mapping else 0.0)
+    saving = ended(whole, cost, *(_REUSE_SAVINGS if refaults else _HUGE_PAGE_SAVINGS))
+    is_promised = refaults or code.host.fault_seconds <= _MOST_OWN_FAULT_SECONDS
     return Faults(
         code.scope.values[quantities.PAGE_FAULTS],
         faulting,
         cost / whole,
         refaults,
-        saving=ended(whole, cost, *(_REUSE_SAVINGS if refaults else _HUGE_PAGE_SAVINGS)),
+        saving=replace(saving, is_promised=is_promised),
         callees=mapping.callees if mapping else frozenset(),
     )
