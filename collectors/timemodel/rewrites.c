@@ -84,6 +84,8 @@ static int measure_ways(const struct step *steps, int32_t count, const struct op
         for (int first = 1; first < total; first++) {
             const int32_t ends[2] = {starts[0] + first, starts[1] + total - first};
             if (ends[0] >= count || ends[1] >= count) continue;
+            if (steps[ends[0]].number - steps[starts[0]].number != steps[ends[1]].number - steps[starts[1]].number)
+                continue; /* One is a whole iteration ahead. */
             branch->meeting = operations[steps[ends[0]].operation].place;
             if (branch->meeting != operations[steps[ends[1]].operation].place) continue;
             for (int way = 0; way < 2; way++)

@@ -313,7 +313,7 @@ def test_a_function_with_no_loop_is_not_told_to_vectorise():
 
 def test_masks_and_single_lanes_gain_less_than_the_model_has():
     gains = [first(vectorisable(each)).gain.expected for each in ("", "conditional_store", "gather")]
-    assert gains == approx([4, 4**0.85, 4**0.35])
+    assert gains == approx([4, 4**0.9, 4**0.35])
     assert first(vectorisable("backwards")).gain.expected == approx(4**0.7)
     assert codes(vectorisable("gather conditions", gain=16)) == []
 

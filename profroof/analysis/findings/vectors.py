@@ -7,14 +7,14 @@ from profroof.analysis.findings.rule import Saving
 from profroof.analysis.findings.toolchain import ROUNDING, Toolchain
 from profroof.data.run.modelled import BARS_VECTORS, Remedy, Trait
 
-# Where it runs both ways of a branch, fills a vector one lane at a time or reverses it, a compiler's code
+# Where it masks its lanes, fills a vector one lane at a time or reverses it, a compiler's code
 # gains about this power of what the rewritten window does. The first that applies counts.
 _POWERS = {
     Trait.GATHER: 0.35,
     Trait.STRIDE: 0.7,
     Trait.BACKWARDS: 0.7,
-    Trait.CONDITIONS: 0.85,
-    Trait.CONDITIONAL_STORE: 0.85,
+    Trait.CONDITIONS: 0.9,
+    Trait.CONDITIONAL_STORE: 0.9,
 }
 _NEED_FAST_MATH = {Trait.REDUCTION, Trait.ROOT, Trait.CONDITIONS, Trait.CONDITIONAL_STORE}
 
