@@ -10,8 +10,7 @@ from itertools import pairwise
 from profroof.collectors.protocol import Place, Row
 from profroof.collectors.samples.log import MARKERS, OPENMP_RUNTIME, Log, Stack, ThreadId, Tick
 from profroof.collectors.samples.samples import scope_rows
-from profroof.data.run import Scope, quantities
-from profroof.host.binary.functions import STUBS
+from profroof.data.run import STUBS, Scope, quantities
 from profroof.host.binary.symbols import Symbols
 
 _STARTERS = ("libc.", "libc-", "ld-", "libpthread")

@@ -22,8 +22,8 @@ _FAR_ITERATIONS = 16
 _COLUMN_BYTES = 256
 # Compilers load whole vectors, and shuffle them, for a stride of up to so many elements.
 _SHUFFLED_STRIDE = 4
-# gcc checks up to so many pairs of arrays for overlap. Accesses that lie so near each other are of one array.
-_CHECKED_PAIRS, _NEIGHBOURING_BYTES = 10, 64
+# Compilers check some 8 or 10 pairs of arrays for overlap. Accesses so near each other are of one array.
+_CHECKED_PAIRS, _NEIGHBOURING_BYTES = 8, 64
 _COPIES = {Kind.MOVE, Kind.SAVE}
 _FLOATING = {Kind.ADD, Kind.MULTIPLY, Kind.FMA, Kind.DIVIDE, Kind.ROOT, Kind.EXTREME}
 _SUMS = ({Kind.ADD, Kind.FMA}, {Kind.MULTIPLY}, {Kind.EXTREME})
@@ -80,10 +80,13 @@ class Shape:
         )
 
 
-def shape_of(steps: Records, operations: Records, loop: int, first: int) -> Shape | None:
-    """From the iteration of the step `first` on. None if the window has too little of the loop."""
+def shape_of(steps: Records, operations: Records, loop: int, wanted: Records) -> Shape | None:
+    """A compiler may make several loops of one. This reads that which has most of the `wanted` steps; None
+    if the window has too little of it."""
     in_loop = (steps["run"] > 0) & (operations["loop"][steps["operation"][steps["run"]]] == loop)
-    in_loop[: steps["iteration"][first]] = False
+    headers = operations["place"][steps["operation"][steps["iteration"]]]
+    in_loop &= headers == np.bincount(headers[wanted]).argmax()
+    in_loop[: steps["iteration"][wanted[0]]] = False
     indices = np.flatnonzero(in_loop & (steps["flags"] & Is.FURTHER_LANE == 0))[:_MOST_STEPS]
     if np.count_nonzero(steps["number"][indices[steps["iteration"][indices] == indices]]) < _LEAST_ITERATIONS:
         return None
@@ -109,6 +112,7 @@ class _Loop:
         self._own_kinds = {place: self._kinds[place] for place in places[is_own].tolist()}
         """Without what it calls."""
         self._iterations = int(np.count_nonzero(self._own["iteration"] == indices))
+        self._runs = len(np.unique(self._own["run"]))
         self._accesses = dict(self._walks())
         self._edges = self._find_edges()
         self._bits = {place: 1 << index for index, place in enumerate(self._kinds)}
@@ -225,8 +229,7 @@ class _Loop:
 
     def _is_inside(self, place: int) -> bool:
         """Not merely the code before the loop or after it, which runs once each time."""
-        runs = np.count_nonzero(self._own["run"] == self._indices)
-        return bool(self._counts[place] > runs + 1)
+        return self._counts[place] > self._runs + 1
 
     def _is_indexed(self, edge: _Edge) -> bool:
         """Its data gives the address, or chooses among the ways that do."""
@@ -245,7 +248,7 @@ class _Loop:
         traits = self.shape.traits
         for place, access in self._accesses.items():
             stores = self._flags[place] & Is.STORE
-            if not (self._varies(place) and self._matters(place)):
+            if not (self._varies(place) and self._matters(place) and place in self._own_kinds):
                 continue
             if not access.stride or place in self._indexed:
                 traits.add(Trait.SCATTER if stores else Trait.GATHER)
@@ -357,6 +360,7 @@ class _Loop:
                 and self._widths[producer]
                 and self._is_usual(producer)
                 and self._is_inside(consumer)
+                and consumer in self._own_kinds
             ):
                 self.shape.traits.add(
                     Trait.KEPT_ELEMENT if self._is_element(producer) else Trait.CARRIED_VALUE

@@ -95,17 +95,15 @@ class Program:
             steps["flags"] |= flags[self.operations["place"]][steps["operation"]]
 
     def _shape(self, loop: int) -> legality.Shape | None:
-        """A compiler may make several loops of one, and a window's first steps may meet only one way through
-        it. Each part is read from the window that has most of it."""
+        """It may have several copies, and a window may meet only one way through it. Each part is read from
+        the window that has most of it."""
         is_unread, shape = self.operations["loop"] == loop, None
         places, weights = self.operations["place"], self.executions * is_unread
         for _ in range(_MOST_READINGS):
             met = [np.flatnonzero(is_unread[each["operation"][1:]]) + 1 for each in self.windows]
             at = int(np.argmax(list(map(len, met))))
             part = (
-                legality.shape_of(self.windows[at], self.operations, loop, met[at][0])
-                if len(met[at])
-                else None
+                legality.shape_of(self.windows[at], self.operations, loop, met[at]) if len(met[at]) else None
             )
             if not part:
                 break

@@ -216,14 +216,14 @@ def test_what_bears_on_vectors_is_read_from_the_steps(body, accesses, traits):
     assert Loop(body, accesses).traits == traits
 
 
-def test_arrays_are_too_many_to_check_from_eleven_pairs_with_one_that_is_stored_to():
+def test_arrays_are_too_many_to_check_from_nine_pairs_with_one_that_is_stored_to():
     def traits(loaded, gap=1 << 21):
         def accesses(turn):
             return [array(1, turn + gap * each) for each in range(loaded)] + [array(0, turn)]
 
         return Loop([*[load(X)] * loaded, store(X)], accesses).traits
 
-    assert (traits(10), traits(11), traits(11, gap=1)) == (set(), {"many_arrays"}, set())
+    assert (traits(8), traits(9), traits(9, gap=1)) == (set(), {"many_arrays"}, set())
 
 
 def test_the_fma_that_comes_with_vectors_lengthens_a_sum_of_products_unless_they_are_interleaved():

@@ -128,6 +128,13 @@ def test_a_nest_on_one_line_of_the_source_still_has_short_loops(traced):
     assert kernel.figures["seen.iterations"] / kernel.figures["seen.runs"] == approx(3, rel=0.05)
 
 
+def test_two_copies_of_one_loop_are_not_taken_for_the_ways_of_a_branch(traced):
+    loop = "EACH(i, n) a[i] = b[i] + c[i];"
+    kernel = traced(f"{loop} APART; {loop}", 200, 5000)
+    assert "loop_trait.known" in kernel.figures and kernel.causes == ["not-vectorized"]
+    assert "loop_trait.conditional_store" not in kernel.figures
+
+
 def test_a_recurrence_that_goes_on_from_row_to_row_is_known_as_one(traced):
     def figures(start):
         rows = f"""double x = 1;

@@ -387,9 +387,12 @@ def test_fma_is_advised_with_the_flag_that_is_missing():
     assert "without -ffp-contract=off" in first(unfused, flags="-O3 -mavx2 -ffp-contract=off").remedy
 
 
-def test_fma_gains_where_arithmetic_is_busy_though_the_model_has_adders_to_spare():
-    busy = kernel(flops={"fp64.256.add": 1e9, "fp64.256.mul": 1e9}, **{"busy_seconds.arithmetic": 1})
-    assert (first(busy).code, first(busy).gain.expected) == ("no-fma", approx(1 / 0.65))
+def test_fma_is_named_with_no_gain_where_arithmetic_is_busy_though_the_model_has_adders_to_spare():
+    def busy(share):
+        return kernel(flops={"fp64.256.add": 1e9, "fp64.256.mul": 1e9}, **{"busy_seconds.arithmetic": share})
+
+    assert (first(busy(1)).code, first(busy(1)).gain) == ("no-fma", None)
+    assert sides(lambda share: codes(busy(share)), 0.8) == FROM
 
 
 def test_tiling_saves_the_far_levels_share_of_the_refetches():
@@ -467,6 +470,14 @@ def test_a_loop_that_only_calls_pow_gets_its_vector_form_and_no_other_advice():
     ((plain,), (carried,)) = found("calls"), found("calls recurrence")
     assert "-ffast-math" in plain.remedy and plain.gain.expected == approx(4 / (4 - 2.4))
     assert "-ffast-math" not in carried.remedy and carried.gain is None
+
+
+def test_the_stub_of_a_call_is_no_callee_that_would_bar_its_vector_form():
+    def is_promised(callee):
+        options = {"libraries": [library("pow", 3, LIBM)], "callees": [kernel(callee, 0.1)]}
+        return bool(first(vectorisable("calls"), **options).gain)
+
+    assert (is_promised("[plt]"), is_promised("helper")) == (True, False)
 
 
 def test_other_branches_leave_a_call_its_vector_form_if_98_per_cent_of_the_iterations_make_it():

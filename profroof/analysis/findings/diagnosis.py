@@ -42,7 +42,7 @@ from profroof.analysis.roofline.costs import Costs
 from profroof.analysis.roofline.time_parts import Host, TimeAccount
 from profroof.data.machine import L1
 from profroof.data.results.assessment import COMPUTE, UNKNOWN, Estimate, Explanation
-from profroof.data.run import quantities
+from profroof.data.run import STUBS, quantities
 from profroof.data.run.modelled import Part
 
 _LEAST_RUNNING_SHARE = 0.01
@@ -251,7 +251,7 @@ class CauseFinder:
             callees=[
                 (each, share, self._evidence(each).scope)
                 for each, share in profile.direct_callees(index).items()
-                if each in self._modelled and not is_installed(profile.run.scopes[each].object_file)
+                if each in self._modelled and self._is_users(each)
             ],
         )
         own = breakdown.of_evidence(timed.whole_seconds, timed, scope.location)
@@ -261,6 +261,10 @@ class CauseFinder:
         if account is None and seconds < LEAST_SAVED_SHARE * timed.whole_seconds:
             unknown = {}
         return Breakdown(timed.whole_seconds, breakdown.added([own.causes, causes]), own.unknown | unknown)
+
+    def _is_users(self, function: int) -> bool:
+        scope = self._profile.run.scopes[function]
+        return not is_installed(scope.object_file) and scope.name != STUBS
 
     def _unknown(self, seconds: float, why: Unknown) -> Breakdown:
         return Breakdown(seconds, {}, dict.fromkeys(self._in_code, why))

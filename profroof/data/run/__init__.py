@@ -17,6 +17,8 @@ from profroof.data.run.values import set_frozen
 
 # Of a run and of a rank's file. `run_versions.py` has the history.
 FORMAT_VERSION = 2
+STUBS = "[plt]"
+"""The name of the function that stands for all of a binary's jumps to shared libraries."""
 
 ScopeKind = Literal["program", "function", "loop", "outside_loops", "region", "gpu", "python_line", "array"]
 Setting = str | int | float | bool | None

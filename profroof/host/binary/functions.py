@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from profroof.data.run import STUBS
 from profroof.host.binary.elf import ElfCode, Symbol
 
-STUBS = "[plt]"
 _ADDRESS_LOAD = re.compile(
     rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?P<relative>....)"  # lea REG, [rip + relative]
     rb"|\xba(?=(?P<absolute>....))",  # mov edx, absolute: the third argument, in code without -fpic

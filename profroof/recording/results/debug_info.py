@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from profroof.data import units
-from profroof.data.run import Scope
-from profroof.host.binary.functions import STUBS
+from profroof.data.run import STUBS, Scope
 from profroof.host.binary.symbols import Binary, Symbols, as_text
 
 _BUSY_SHARE = 0.02

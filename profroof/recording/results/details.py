@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from profroof.data.names import shorter_forms
-from profroof.data.run import Measurement, Scope, quantities
+from profroof.data.run import STUBS, Measurement, Scope, quantities
 from profroof.host.binary import demangle
-from profroof.host.binary.functions import STUBS
 from profroof.host.binary.symbols import Binary, Symbols
 from profroof.recording.results.debug_info import is_nameless
 

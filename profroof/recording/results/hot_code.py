@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from profroof.collectors.isa import work
 from profroof.collectors.protocol import Figures, Place, Sampled
 from profroof.data.machine import L1
-from profroof.data.run import Origin, Scope, quantities
+from profroof.data.run import STUBS, Origin, Scope, quantities
 from profroof.data.run.code import (
     Build,
     Code,
@@ -20,7 +20,6 @@ from profroof.data.run.code import (
     SourceFunction,
 )
 from profroof.host.binary import builds, demangle
-from profroof.host.binary.functions import STUBS
 from profroof.host.binary.symbols import Symbols
 
 if TYPE_CHECKING:

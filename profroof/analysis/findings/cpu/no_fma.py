@@ -7,6 +7,7 @@ from profroof.analysis.findings.evidence import CodeEvidence
 from profroof.analysis.findings.modelled import ModelledCode
 from profroof.analysis.findings.rule import (
     CLEAR,
+    LEAST_GAIN,
     NEEDS_CPU_COUNTS,
     NO_BENCHMARK,
     Outcome,
@@ -27,8 +28,9 @@ RULE = Rule("no-fma", Cause, NEEDS_CPU_COUNTS, spares_brief_kernels=True)
 
 # Of the FLOPs: those that could pair up, and those that show that the compiler already fuses what it can.
 _LEAST_FUSABLE_SHARE, _MOST_FUSED_SHARE = 0.5, 0.01
-# Of the time of the pairs. Separate adders and multipliers could match FMA, but are never all busy.
-_LEAST_SAVED = 0.35
+# Of the time of the pairs, where arithmetic is busy for the second share of it. Separate adders and
+# multipliers could match FMA, but are never all busy.
+_LEAST_SAVED, _LEAST_BUSY_SHARE = 0.35, 0.8
 
 
 class UnfusedPairs(Slowdown, frozen=True):
@@ -84,6 +86,8 @@ def _of_model(code: ModelledCode) -> Outcome:
     if not (_fusable(flops) and build and has_fma) or code.toolchain.is_installed:
         return CLEAR
     share = _fusable(flops) / sum(flops.values())
-    least = 1 / (1 - _LEAST_SAVED * share * code.busy_share(Resource.ARITHMETIC))
+    busy = code.busy_share(Resource.ARITHMETIC)
+    least = 1 / (1 - _LEAST_SAVED * share * busy) if busy >= _LEAST_BUSY_SHARE else 1.0
     saving = code.saving(max(code.gain(Remedy.FUSED), least), is_direct=False)
-    return UnfusedPairs(_fusable(flops), share, build, saving=replace(saving, is_by_flags=True))
+    saving = replace(saving, is_by_flags=True, is_promised=code.gain(Remedy.FUSED) >= LEAST_GAIN)
+    return UnfusedPairs(_fusable(flops), share, build, saving=saving)
