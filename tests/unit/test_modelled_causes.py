@@ -279,14 +279,13 @@ def test_divides_from_a_fifth_of_the_time_with_reciprocals_where_divisors_repeat
     assert "constant" in first(dividing(integer_divides=1e9)).remedy
 
 
-def test_vectors_come_before_fewer_divides_where_they_gain_1_3_times_as_much():
-    def leads(times):
+def test_vectors_come_before_fewer_divides_where_they_gain_1_3_times_as_much_and_are_not_ruled_out():
+    def leads(times, **build):
         gains, seen = {"reciprocals": 2, "vectors": 2 * times}, {"divides": 1e8, "known_divisors": 5e7}
-        return (
-            codes(kernel(parts={"divider": 0.75}, gains=gains, seen=seen, traits=""))[0] == "not-vectorized"
-        )
+        loop = kernel(parts={"divider": 0.75}, gains=gains, seen=seen, traits="")
+        return codes(loop, **build)[0] == "not-vectorized"
 
-    assert sides(leads, 1.3) == FROM
+    assert sides(leads, 1.3) == FROM and not leads(4, flags="-O2 -fno-tree-vectorize")
 
 
 def test_llvm_gains_what_its_interleaved_vectors_do():

@@ -113,6 +113,11 @@ class Toolchain(Struct, frozen=True):
     def vectorizes(self) -> bool:
         return not (self.lacks_vectorizer or any(map(_NO_VECTORS.fullmatch, self._used)))
 
+    @property
+    def may_forbid_vectors(self) -> bool:
+        """Where its flags are not known, scalar code for a wide target suggests that they do."""
+        return any(map(_NO_VECTORS.fullmatch, self._used)) or (not self._used and self.has_wide_target)
+
     def for_vectors(self, *, fast_math: bool) -> str | None:
         """What to change in the build, as a clause; None if that is all done."""
 

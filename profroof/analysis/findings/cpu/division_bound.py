@@ -103,7 +103,8 @@ def _of_model(code: ModelledCode) -> Outcome:
         min(code.seen(Seen.KNOWN_DIVISORS) / max(divides + integers, 1), 1.0) if gain >= LEAST_GAIN else 0.0
     )
     gain = gain if repeated else code.gain(Remedy.NO_DIVIDES) ** _SHARING_POWER
-    # Vectors share the divider too, and come first where they gain more.
-    saving = code.saving(gain, is_direct=vectors.gain(code) < LEAST_GAIN * gain)
+    # Vectors share the divider too, and come first where they gain more, unless the user has ruled them out.
+    is_direct = vectors.gain(code) < LEAST_GAIN * gain or code.toolchain.may_forbid_vectors
+    saving = code.saving(gain, is_direct=is_direct)
     slow = divides + code.seen(Seen.ROOTS)
     return ModelledDivider(slow, integers, repeated, share, code.toolchain.fast_math, saving=saving)
