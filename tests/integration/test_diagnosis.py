@@ -246,7 +246,8 @@ def test_a_gap_with_no_evidence_stays_unexplained(diagnosed):
 
 def test_page_faults_and_uneven_threads_come_from_the_timing(diagnosed):
     seconds = 2 * 32 * N / CLOCK_HZ
-    faulting = diagnosed(TRIAD, N, 2, 32 * N, page_faults=3000, page_fault_seconds=0.75 * seconds)
+    faults = round(0.75 * seconds / 1.9e-6)
+    faulting = diagnosed(TRIAD, N, 2, 32 * N, page_faults=faults, page_fault_seconds=0.75 * seconds)
     assert causes(faulting) == ["page-faults"] and faulting.findings[0].gain.expected == pytest.approx(
         1 / (1 - 0.7 * 0.75), rel=0.01
     )

@@ -128,10 +128,10 @@ def test_two_ranks_overflow_the_cache_that_holds_one(mpi):
 
 def test_the_wait_for_a_slow_rank_is_time_in_mpi(mpi, monkeypatch):
     monkeypatch.setenv("UNEVEN", "1")
-    mpi.record("outside", 2, mpi.halo, N, 200, HALO)
+    mpi.record("outside", 2, mpi.halo, N, 800, HALO)
     run = report("run.json")
     busy, idle = run["job"]["ranks"]
-    assert (busy["flops"], idle["flops"]) == pytest.approx((1600 * N, 400 * N), rel=1e-4)
+    assert (busy["flops"], idle["flops"]) == pytest.approx((6400 * N, 1600 * N), rel=1e-4)
     assert idle["mpi_seconds"] > busy["mpi_seconds"]
     assert run["by_name"]["triad"]["ranks"]["slowest"] == 0
 
