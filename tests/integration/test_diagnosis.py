@@ -246,11 +246,12 @@ def test_a_gap_with_no_evidence_stays_unexplained(diagnosed):
 
 def test_page_faults_and_uneven_threads_come_from_the_timing(diagnosed):
     seconds = 2 * 32 * N / CLOCK_HZ
-    faults = round(0.75 * seconds / 1.9e-6)
-    faulting = diagnosed(TRIAD, N, 2, 32 * N, page_faults=faults, page_fault_seconds=0.75 * seconds)
-    assert causes(faulting) == ["page-faults"] and faulting.findings[0].gain.expected == pytest.approx(
-        1 / (1 - 0.7 * 0.75), rel=0.01
+    first, again = (
+        diagnosed(TRIAD, N, 2, 32 * N, page_faults=each, page_fault_seconds=0.75 * seconds)
+        for each in (3000, 30_000)
     )
+    assert causes(first) == causes(again) == ["page-faults"] and first.findings[0].gain is None
+    assert again.findings[0].gain.expected == pytest.approx(1 / (1 - 0.75), rel=0.01)
     uneven = diagnosed(TRIAD, N, 2, 6 * N, threads=2, by_thread=(1, 1 / 3))
     assert causes(uneven) == ["load-imbalance"]
     assert (uneven.findings[0].gain.expected, uneven.findings[0].gain.at_most) == pytest.approx((1.5, 2))

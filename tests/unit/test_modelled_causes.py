@@ -314,6 +314,8 @@ def test_masks_and_single_lanes_gain_less_than_the_model_has():
     gains = [first(vectorisable(each)).gain.expected for each in ("", "conditional_store", "gather")]
     assert gains == approx([4, 4**0.9, 4**0.35])
     assert first(vectorisable("backwards")).gain.expected == approx(4**0.7)
+    gains = [first(vectorisable(each)).gain.expected for each in ("stride", "conditions")]
+    assert gains == approx([4**0.7, 4**0.9])
     assert codes(vectorisable("gather conditions", gain=16)) == []
 
 
@@ -392,6 +394,14 @@ def test_fma_is_named_with_no_gain_where_arithmetic_is_busy_though_the_model_has
 
     assert (first(busy(1)).code, first(busy(1)).gain) == ("no-fma", None)
     assert sides(lambda share: codes(busy(share)), 0.8) == FROM
+
+
+def test_fma_saves_35_per_cent_of_the_time_of_the_pairs():
+    def found(share):
+        flops = {"fp64.256.add": (1 - share / 2) * 1e9, "fp64.256.mul": share / 2 * 1e9}
+        return codes(kernel(flops=flops, **{"busy_seconds.arithmetic": 1}))
+
+    assert sides(found, (1 - 1 / 1.3) / 0.35) == FROM
 
 
 def test_tiling_saves_the_far_levels_share_of_the_refetches():
@@ -537,6 +547,10 @@ def test_faults_get_what_the_model_leaves_over_from_15_per_cent_and_up_to_twice_
         return assessed(faulting(seconds=4, in_kernel=cost)).time_parts["operating_system"] / cost
 
     assert sides(lambda share: charged(4 * share) == approx(2), 0.15) == FROM
+
+
+def test_faults_take_at_most_95_per_cent_of_a_kernel():
+    assert assessed(faulting(seconds=2, in_kernel=9)).time_parts["operating_system"] == approx(0.95 * 2)
 
 
 def test_memory_is_to_be_reused_from_faults_on_three_times_the_footprint_and_else_to_get_huge_pages():
