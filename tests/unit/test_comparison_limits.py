@@ -144,3 +144,11 @@ def test_runs_show_a_changed_kernel_from_2_per_cent_of_the_time():
         return by_name(compare(make(*crowd, small), make(*crowd, replace(small, seconds=share))))["small"].hot
 
     assert sides(is_shown, 0.02) == FROM
+
+
+@pytest.mark.parametrize(("file", "error"), [("/program", 0), ("/usr/lib/ld-linux-x86-64.so.2", 64e3)])
+def test_the_counted_bytes_of_an_installed_library_move_with_the_start(file, error):
+    run = make(streaming("f", 10))
+    run.scopes[1] = replace(run.scopes[1], object_file=file)
+    (kernel,) = (each for each in runs.analyze(run).runs[0].kernels if each.name == "f")
+    assert uncertainty.bytes_error(kernel, "L1", has_threads=False) == error

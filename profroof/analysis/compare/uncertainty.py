@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from statistics import stdev
 
+from profroof.analysis.profile.calls import is_installed
 from profroof.data.results.assessment import Assessment, LevelPoint
 from profroof.data.run import Origin
 
@@ -73,7 +74,9 @@ def flops_error(kernel: Assessment) -> float:
 def bytes_error(kernel: Assessment, level: str, has_threads: bool) -> float:
     point = kernel.levels[level]
     share = _BYTES_ALLOWANCE.get(point.origin, 0.0) + (_THREADS_ALLOWANCE if has_threads else 0.0)
-    is_exact = point.origin == "counted" and kernel.kind != "program" and not has_threads
+    # The loader's and the C library's work on strings goes by where the stack happens to lie.
+    is_own = kernel.kind != "program" and not is_installed(kernel.location.object_file)
+    is_exact = point.origin == "counted" and is_own and not has_threads
     of_sampling = (point.bytes_error or 0.0) - (point.model_error or 0.0)
     return of_sampling + share * (point.bytes or 0.0) + (0.0 if is_exact else START_UP_BYTES)
 
