@@ -22,7 +22,8 @@ struct operation {
     int32_t function, loop; /* The second is -1 outside loops. */
     struct cost cost;
     uint8_t kind, accesses, is_last, lanes; /* So many of its loop's iterations would fit a vector. */
-    uint8_t together, elements; /* And so many an interleaved vector loop's one; and each of its own has so many. */
+    uint8_t together;                       /* So many would fit one iteration of an interleaved vector loop. */
+    uint8_t elements;                       /* In each of the vectors that its loop has now. */
     uint8_t sources[SOURCES], addressing[ADDRESSING], results[RESULTS];
     uint8_t vector_bytes, element_bytes;
 };

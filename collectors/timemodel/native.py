@@ -106,7 +106,7 @@ def described(operations: Sequence[Operation], constants: Constants) -> Records:
     return np.array(
         [
             (
-                *(flags(each), 0, 0, -1, _cost(each, constants), each.kind, each.accesses, 0, 0, 0, 0),
+                *(flags(each), 0, 0, -1, _cost(each, constants), each.kind, each.accesses, 0, 0, 1, 1),
                 *(padded(each.sources, 4), padded(each.addressing, 2), padded(each.results, 3)),
                 *(each.vector_bytes, each.element_bytes),
             )

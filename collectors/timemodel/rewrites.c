@@ -228,7 +228,7 @@ static void vectorise(struct step *step, int lanes, int is_last, int *shift) {
         step->cost.slots += (step->flags & ACCESS_FLAGS) != 0;
     else if (!is_last)
         drop(step);
-    else if (step->flags & IS_CONSECUTIVE && step->bytes * lanes <= LINE_BYTES)
+    else if (step->flags & IS_CONSECUTIVE && step->bytes && step->bytes * lanes <= LINE_BYTES)
         widen(step, lanes, shift);
 }
 

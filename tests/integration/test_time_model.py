@@ -386,3 +386,12 @@ def test_an_fma_has_its_addend_first_and_a_divide_its_divisor():
         operation_of(bytes.fromhex(each)) for each in ("c4e2f199c2", "c4e2f1a9c2", "c4e2f1b9c2", "c5f35ec2")
     ]
     assert [each.sources[0] - each.results[0] for each in found] == [1, 2, 0, 2]
+
+
+def test_lanes_outside_a_loops_own_code_come_with_a_count_to_divide_by():
+    """A shuffle in a function that the loop seldom calls gets lanes too."""
+    loop = Loop(SCALE, two_arrays, trips=28, before=[Operation(Kind.SHUFFLE)], turns=2800)
+    (shape,) = loop.program.shapes.values()
+    shape.unpacking.add(int(loop.program.operations["place"][-1]))
+    outside = loop.program.with_lanes(32)[-1]
+    assert (outside["lanes"], outside["together"], outside["elements"]) == (4, 1, 1)
