@@ -115,10 +115,13 @@ class _Runs:
 
     def cycles(self, changes: Change, operations: Records | None = None) -> Figures:
         """Of each operation. `operations` are those with lanes."""
-        if operations is not None and operations["lanes"][self._steps["operation"]].max() > 1:
-            has_fma = (self._steps["kind"] == Kind.FMA).any()
-            return self._run(changes & ~Change(Change.FUSED * has_fma) | Change.VECTORIZED, operations)
-        changes &= self._felt & ~Change(Change.FUSED * (operations is not None))
+        if operations is not None:
+            has_lanes = operations["lanes"][self._steps["operation"]].max() > 1
+            if not has_lanes or (self._steps["kind"] == Kind.FMA).any():
+                changes &= ~Change.FUSED
+            if has_lanes:
+                return self._run(changes | Change.VECTORIZED, operations)
+        changes &= self._felt
         if changes not in self._done:
             self._done[changes] = self._run(changes, self._operations)
         return self._done[changes]

@@ -110,13 +110,17 @@ class Toolchain(Struct, frozen=True):
         return self.compiled.build.compiler in ("clang", "intel", "rustc")
 
     @property
+    def _against_vectors(self) -> list[str]:
+        return list(filter(_NO_VECTORS.fullmatch, self._used))
+
+    @property
     def vectorizes(self) -> bool:
-        return not (self.lacks_vectorizer or any(map(_NO_VECTORS.fullmatch, self._used)))
+        return not (self.lacks_vectorizer or self._against_vectors)
 
     @property
     def may_forbid_vectors(self) -> bool:
         """Where its flags are not known, scalar code for a wide target suggests that they do."""
-        return any(map(_NO_VECTORS.fullmatch, self._used)) or (not self._used and self.has_wide_target)
+        return bool(self._against_vectors) or (not self._used and self.has_wide_target)
 
     def for_vectors(self, *, fast_math: bool) -> str | None:
         """What to change in the build, as a clause; None if that is all done."""
@@ -126,7 +130,7 @@ class Toolchain(Struct, frozen=True):
             yield None if self.has_wide_target else self._flags.native
             yield self.fast_math if fast_math else None
 
-        return _change(list(filter(None, wanted())), list(filter(_NO_VECTORS.fullmatch, self._used)))
+        return _change(list(filter(None, wanted())), self._against_vectors)
 
     def for_fma(self) -> str | None:
         forbidding = [each for each in self._used if each in ("-ffp-contract=off", "-mno-fma")]

@@ -114,12 +114,12 @@ def _of_model(code: ModelledCode) -> Outcome:
     if vectors.gain(code) >= LEAST_GAIN:
         saving = vectors.saving(code, is_direct=is_direct)
         return ModelledChain(share, code.traits, "vectors", code.toolchain, saving=saving)
-    if code.traits & {Trait.RECURRENCE, Trait.COLLISIONS} == {Trait.RECURRENCE} and regrouped >= LEAST_GAIN:
+    needs_rows = Trait.RECURRENCE in code.traits and Trait.COLLISIONS not in code.traits
+    if needs_rows and regrouped >= LEAST_GAIN:
         saving = code.saving(regrouped, is_direct=is_direct)
         return ModelledChain(share, code.traits, "regrouping", code.toolchain, saving=saving)
     saving = code.saving(min(unchained, _INTERLEAVED_CHAINS), is_direct=is_direct)
-    is_sum = Trait.RECURRENCE not in code.traits
-    saving = replace(saving, is_promised=is_sum or Trait.COLLISIONS in code.traits or _has_rows(code))
+    saving = replace(saving, is_promised=not needs_rows or _has_rows(code))
     return ModelledChain(share, code.traits, "interleaving", code.toolchain, saving=saving)
 
 
