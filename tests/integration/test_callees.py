@@ -41,7 +41,7 @@ def test_work_in_a_library_is_traced_to_the_loop_that_calls_it(build):
         kernels_of(run, with_callees=True)["exponentials"],
         kernels_of(run, by="loop", with_callees=True)[name],
     ):
-        assert whole.flops == pytest.approx(own["exponentials"].flops + own["exp"].flops, rel=0.2)
+        assert whole.flops == pytest.approx(own["exponentials"].flops + own["exp"].flops, rel=0.1)
         assert whole.flops_origin == "estimated"
 
 

@@ -80,6 +80,7 @@ PLANTED = {
     "condition": ("not-vectorized", "EACH(i, n) if (b[i] > 0) a[i] += b[i] * c[i];", SMALL, 2000),
     "sum": ("dependency-chain", SUM, SMALL, 2000),
     "unoptimised": ("not-optimized", SUM, SMALL, 2000, "-O0"),
+    "divide": ("division-bound", "EACH(i, n) a[i] = b[i] / c[i];", SMALL, 2000),
     "one divisor": ("division-bound", "double x = c[0]; EACH(i, n) a[i] = b[i] / x;", SMALL, 2000),
     "histogram": ("dependency-chain", "EACH(i, n) a[next[i] >> 30] += 1;", SMALL, 2000),
     "branch": ("branch-misses", BRANCH, N, 4),
