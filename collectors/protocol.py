@@ -72,6 +72,10 @@ class Control(IntFlag):
     """A branch to code that hardly ran, or past it."""
     SKIPPED = auto()
     """Some iterations go past it."""
+    GUARDED = auto()
+    """A branch could go past it, whether or not any has."""
+    OUTER = auto()
+    """Its loop holds another."""
     AROUND = auto()
     """It only enters that loop again, and has the same line in the source."""
 

@@ -67,3 +67,5 @@ class Operation(NamedTuple):
     is_indirect: bool = False
     vector_registers: int = 0
     """A bit for each that it uses."""
+    masked_lanes: int = 0
+    """Of a store whose mask is in a vector."""

@@ -109,6 +109,8 @@ class Loops:
         usual = (1 - _RARE_WAY) * flow.executions(header.offset)
         for offset in (each for each in cycle.own if flow.executions(each) < usual):
             self.control[Place(path, offset)] |= Control.SKIPPED
+        for offset in flow.guarded(cycle):
+            self.control[Place(path, offset)] |= Control.GUARDED
 
     def _add_function(
         self, path: str, flow: Flow, scopes: dict[source.Copy, Scope], frames: dict[int, Frames]
@@ -118,8 +120,11 @@ class Loops:
         }
         owners |= {offset: scope for copy, scope in scopes.items() for offset in copy.peeled}
         self._assign(path, owners)
-        for cycle in (each for each in flow.cycles if each.is_innermost):
-            self._add_control(path, flow, cycle)
+        for cycle in flow.cycles:
+            if cycle.is_innermost:
+                self._add_control(path, flow, cycle)
+            else:
+                self.control.update({Place(path, each): Control.OUTER for each in cycle.own})
         # Of loops that are nested on one line, the innermost tells the trips.
         outer = {(cycle.parent, scope) for copy, scope in scopes.items() for cycle in copy.cycles}
         for copy, scope in scopes.items():

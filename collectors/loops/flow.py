@@ -123,6 +123,13 @@ class Flow:
             if len(ways := _next(offset, self.ran[offset].work)) > 1:
                 yield offset, list(map(self.block_of.get, ways))
 
+    def guarded(self, cycle: Cycle) -> Iterator[int]:
+        """Its own that some way round it leaves out."""
+        if cycle.has_one_way_in and len(cycle.blocks) > 1:
+            lasts = self._predecessors[cycle.header] & cycle.blocks
+            certain = cycle.blocks.intersection(*map(self.dominators, lasts))
+            yield from (each for each in cycle.own if self.block_of[each] not in certain)
+
     def entries(self, blocks: set[int]) -> int | None:
         """How often the flow came to these blocks, or to the last one that lies on the way to them all."""
         chains = [self.dominators(block) for block in blocks]

@@ -42,8 +42,14 @@ class Is(IntFlag):
     EXIT = auto()
     ONE_WAY = auto()
     SKIPPED = auto()
+    GUARDED = auto()
     AROUND = auto()
-    """These five are as in `protocol.Control`."""
+    OUTER = auto()
+    """These seven are as in `protocol.Control`."""
+    NEEDS_MASK = auto()
+    """It is a store that only some lanes of a vector would make."""
+    NEW_LINE = auto()
+    """The code runs on into another line of 64 bytes."""
     MISPREDICTED = auto()
     TAKEN = auto()
     FAR_PAGE = auto()
@@ -82,7 +88,6 @@ class Unit(IntEnum):
     VECTOR_LOAD = auto()
     STORE = auto()
     VECTOR_STORE = auto()
-    VECTOR_ACCESS = auto()
     SERIAL = auto()
 
 

@@ -66,9 +66,13 @@ class Shape:
     unpacking: set[int] = field(default_factory=set)
     """These take vectors apart, to add their lanes in order."""
     movable: set[int] = field(default_factory=set)
+    masked: set[int] = field(default_factory=set)
+    shared: set[int] = field(default_factory=set)
+    """The arithmetic and the accesses that one instruction would do for all lanes."""
     element_bytes: int = 8
     vector_bytes: int = 8
     """What one instruction now works on."""
+    unrolled: int = 1
 
     def joined(self, other: "Shape") -> "Shape":
         """With another part of the same loop."""
@@ -77,6 +81,7 @@ class Shape:
             **sets,
             element_bytes=max(self.element_bytes, other.element_bytes),
             vector_bytes=max(self.vector_bytes, other.vector_bytes),
+            unrolled=max(self.unrolled, other.unrolled),
         )
 
 
@@ -120,6 +125,7 @@ class _Loop:
         self._data = sum(
             self._bits[each] for each in self._accesses if self._moves(each) and self._flags[each] & Is.LOAD
         )
+        self._guarded = self._find_guarded()
         self._indexed = {each.consumer for each in self._edges if self._is_indexed(each)}
         self.shape = Shape(set(self._kinds))
         self._columns = self._rows = 0
@@ -136,7 +142,19 @@ class _Loop:
             self.shape.traits.add(Trait.COLUMNS)
 
     def _is_usual(self, place: int) -> bool:
-        return self._counts[place] >= _USUAL * self._iterations - 1
+        return self._counts[place] >= _USUAL * self._iterations - 1 and place not in self._guarded
+
+    def _tests_data(self, place: int) -> bool:
+        return (
+            self._kinds[place] == Kind.BRANCH
+            and self._matters(place)
+            and bool(self._ancestors[place] & self._data)
+        )
+
+    def _find_guarded(self) -> set[int]:
+        """A test that this data always passes is still there for the compiler."""
+        has_test = any(self._tests_data(each) and not self._flags[each] & Is.EXIT for each in self._own_kinds)
+        return {each for each in self._own_kinds if has_test and self._flags[each] & Is.GUARDED}
 
     def _matters(self, place: int) -> bool:
         return self._counts[place] > max(_RARE * self._iterations, 1)
@@ -188,6 +206,7 @@ class _Loop:
     def _read_widths(self) -> None:
         computing = [each for each, kind in self._kinds.items() if kind in _FLOATING and self._matters(each)]
         moving = [each.size for each in self._accesses.values() if each.stride != 0]
+        self.shape.shared.update(computing)
         if computing:
             self.shape.element_bytes = max(self._elements[each] for each in computing)
             self.shape.vector_bytes = max(self._widths[each] for each in computing)
@@ -199,6 +218,8 @@ class _Loop:
 
     def _read_control(self) -> None:
         traits = self.shape.traits
+        if all(self._flags[each] & Is.OUTER for each in self._own_kinds):
+            traits.add(Trait.NESTS)
         for place, kind in self._own_kinds.items():
             if not self._matters(place):
                 continue
@@ -217,9 +238,10 @@ class _Loop:
             if not self._is_usual(place) and self._is_inside(place):
                 is_store = self._flags[place] & Is.STORE and not self._flags[place] & Is.IN_FRAME
                 traits.add(Trait.CONDITIONAL_STORE if is_store else Trait.CONDITIONS)
-        for place, kind in self._own_kinds.items():
-            if kind != Kind.BRANCH or not (self._matters(place) and self._ancestors[place] & self._data):
-                continue
+        computed = sum(bit for each, bit in self._bits.items() if self._kinds[each] in _FLOATING)
+        if any(self._flags[each] & Is.EXIT and self._ancestors[each] & computed for each in self._own_kinds):
+            traits.add(Trait.EARLY_EXIT)
+        for place in filter(self._tests_data, self._own_kinds):
             if self._flags[place] & Is.EXIT:
                 traits.add(Trait.EARLY_EXIT)
             elif self._flags[place] & Is.ONE_WAY and Trait.ROOT not in traits:  # A root's is for errno.
@@ -245,6 +267,7 @@ class _Loop:
                 alike[access.stride, self._flags[place] & Is.STORE].append(access)
         # In elements. Unrolling multiplies all strides alike; one that is longer goes over structures.
         unrolled = min((abs(stride) / each[0].size for (stride, _), each in alike.items()), default=1)
+        self.shape.unrolled = max(int(unrolled), 1)
         traits = self.shape.traits
         for place, access in self._accesses.items():
             stores = self._flags[place] & Is.STORE
@@ -265,12 +288,25 @@ class _Loop:
                 traits.add(Trait.STRIDE)
                 if stores or stride > _SHUFFLED_STRIDE * access.size:
                     self.shape.one_lane.add(place)
+            self.shape.shared.update([place] * (place not in self.shape.one_lane))
+            if stores and self._needs_mask(place):
+                self.shape.masked.add(place)
             if stores and stride > unrolled * access.size and not self._is_usual(place):
                 traits.add(Trait.CONDITIONAL_FIELDS)
             if access.stride < 0:
                 traits.add(Trait.BACKWARDS)
             if stores and any(self._overtakes(place, other) for other in self._accesses):
                 traits.add(Trait.CARRIED_IN_MEMORY)
+
+    def _needs_mask(self, store: int) -> bool:
+        """Not if each of the ways stores to that element."""
+        twins = [
+            place
+            for place, each in self._accesses.items()
+            if each == self._accesses[store] and self._flags[place] & Is.STORE
+        ]
+        is_always = sum(self._counts[each] for each in twins) >= _USUAL * self._iterations - 1
+        return not (any(map(self._is_usual, twins)) or (len(twins) > 1 and is_always))
 
     def _overlap_checks(self) -> int:
         """One for each pair of arrays of which it stores to either."""
@@ -302,8 +338,10 @@ class _Loop:
     def _overtakes(self, store: int, other: int) -> bool:
         """In vectors, the store would reach an element before a later statement has used it."""
         own, later = self._accesses[store], self._accesses[other]
-        if not (own.stride and later.stride):
+        if not own.stride or later.stride is None:
             return False
+        if not later.stride:  # It stays at one element, which the store comes by.
+            return bool(later.address in self._steps["address"][self._places == store])
         if own.stride == -later.stride:  # They meet half way.
             return 0 <= (later.address - own.address) / (2 * own.stride) <= self._own["trips"].max()
         is_later = later.stride == own.stride and self._order[other] > self._order[store]
@@ -405,7 +443,9 @@ class _Loop:
         )
         if kinds == {Kind.INTEGER_ADD} and not (is_fed or any(map(self._moves, cycle))):
             steps = sum(self._counts[each] for each in cycle if self._kinds[each] == Kind.INTEGER_ADD)
-            is_steady = steps >= _USUAL * self._iterations - 1 or not all(map(self._is_inside, cycle))
+            is_guarded = len(cycle) == 1 and cycle <= self._guarded and not self._ends_it(min(cycle))
+            is_steady = steps >= _USUAL * self._iterations - 1 and not is_guarded
+            is_steady |= not all(map(self._is_inside, cycle))
             return None if is_steady or not self._is_used(cycle) else Trait.RECURRENCE
         # A counter in floating point takes the same licence as a sum.
         if kinds == {Kind.ADD} and not (is_fed or any(map(self._moves, cycle))):
@@ -427,6 +467,11 @@ class _Loop:
                 each for each, kind in self._kinds.items() if kind == Kind.SHUFFLE
             }
         return Trait.REDUCTION if is_floating else None
+
+    def _ends_it(self, place: int) -> bool:
+        return any(
+            self._flags[each] & Is.EXIT and own & self._bits[place] for each, own in self._ancestors.items()
+        )
 
     def _is_used(self, cycle: set[int]) -> bool:
         """Within the loop, but to be kept in a variable."""

@@ -3,6 +3,8 @@
 #include <stdint.h>
 
 enum { LINE_BYTES = 64, PAGE_BYTES = 4096, LEVELS = 4, DRAM = LEVELS - 1, SOURCES = 4, ADDRESSING = 2, RESULTS = 3 };
+/* A store is still on its way to L1 for about so many steps. */
+enum { RECENT_STEPS = 48 };
 
 struct event {
     uint64_t address;
@@ -26,6 +28,7 @@ struct operation {
     uint8_t elements;                       /* In each of the vectors that its loop has now. */
     uint8_t sources[SOURCES], addressing[ADDRESSING], results[RESULTS];
     uint8_t vector_bytes, element_bytes;
+    uint8_t line; /* The low bits of the number of its line of code. */
 };
 
 /* One execution. Steps go by their index, and the first stands for all that came before the window. */
@@ -44,7 +47,7 @@ struct step {
 
 /* Times are in cycles. */
 struct core {
-    double width, vector_width, taken_branches, call, indirect, refill;
+    double width, vector_width, taken_branches, call, indirect, refill, masked_store;
     int32_t reorder_buffer, integer_scheduler, vector_scheduler, load_queue, store_queue;
     int32_t load, vector_load, forward, vector_forward, blocked_forward, far_page;
     int32_t cached_lines[2], first_sets;

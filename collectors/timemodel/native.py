@@ -30,7 +30,7 @@ OPERATION = _struct(
         ("sources", ("u1", 4)),
         ("addressing", ("u1", 2)),
         ("results", ("u1", 3)),
-        ("vector_bytes element_bytes", "u1"),
+        ("vector_bytes element_bytes line", "u1"),
     ),
 )
 STEP = _struct(
@@ -39,7 +39,7 @@ STEP = _struct(
     ("kind level bytes used_bytes", "u1"),
 )
 _CORE = _struct(
-    ("width vector_width taken_branches call indirect refill", "f8"),
+    ("width vector_width taken_branches call indirect refill masked_store", "f8"),
     ("reorder_buffer integer_scheduler vector_scheduler load_queue store_queue", "i4"),
     ("load vector_load forward vector_forward blocked_forward far_page", "i4"),
     *(("cached_lines", ("i4", 2)), ("first_sets", "i4"), ("walk", ("f8", 4))),
@@ -90,7 +90,9 @@ def _cost(operation: Operation, constants: Constants) -> tuple[int, int, int, in
         )
     elif unit in (Unit.INTEGER_DIVIDE, Unit.SERIAL):
         pieces = latency / (2 if unit == Unit.INTEGER_DIVIDE else 1)
-    return round(latency), unit, max(round(pieces), 1), _GATHER_SLOTS if kind == Kind.GATHER else 1
+    slots = _GATHER_SLOTS if kind == Kind.GATHER else 1
+    slots += round(operation.masked_lanes * constants["masked_store"] * constants["width"])
+    return round(latency), unit, max(round(pieces), 1), slots
 
 
 def described(operations: Sequence[Operation], constants: Constants) -> Records:
@@ -108,7 +110,7 @@ def described(operations: Sequence[Operation], constants: Constants) -> Records:
             (
                 *(flags(each), 0, 0, -1, _cost(each, constants), each.kind, each.accesses, 0, 0, 1, 1),
                 *(padded(each.sources, 4), padded(each.addressing, 2), padded(each.results, 3)),
-                *(each.vector_bytes, each.element_bytes),
+                *(each.vector_bytes, each.element_bytes, 0),
             )
             for each in operations
         ],

@@ -50,7 +50,7 @@ _REMEDIES = {
     Remedy.FUSED: Change.FUSED,
     Remedy.OPTIMIZED: Change.OPTIMIZED | Change.INLINED,
 }
-# The flag that widens vectors brings FMA too, which lengthens the chain of a sum of products.
+# The flag that widens vectors brings FMA too.
 _VECTOR_REMEDIES = {
     Remedy.VECTORS: Change.FUSED,
     Remedy.INTERLEAVED_VECTORS: Change.FUSED | Change.INTERLEAVED | Change.UNCHAINED,

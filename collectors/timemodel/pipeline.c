@@ -90,6 +90,7 @@ static inline void dispatch(struct pipeline *p, const struct step *step) {
     double at =
         later(p->dispatch + step->cost.slots * p->slot, queue_room(p->retirements, p->steps, core->reorder_buffer));
     if (is_vector && step->cost.slots) at = p->vector_dispatch = later(at, p->vector_dispatch + p->vector_slot);
+    if (step->flags & IS_NEW_LINE) at = p->taken = later(at, p->taken + 1 / core->taken_branches);
     if (step->flags & IS_TAKEN) at = p->taken = later(at, p->taken + redirection(core, step));
     if (step->flags & IS_LOAD) at = later(at, queue_room(p->load_ends, p->loads, core->load_queue));
     if (step->flags & IS_STORE) at = later(at, queue_room(p->store_ends, p->stores, core->store_queue));
@@ -147,7 +148,6 @@ static inline int32_t reach(struct pipeline *p, const struct step *steps, int32_
 static inline int32_t claim_port(struct pipeline *p, const struct step *step, int unit, int vector_unit, int32_t at) {
     int pieces = 1 + (step->address % LINE_BYTES + step->bytes > LINE_BYTES);
     if (!(step->flags & IS_VECTOR)) return claim(p, unit, at, pieces);
-    if (p->core.units[UNIT_VECTOR_ACCESS]) at = claim(p, UNIT_VECTOR_ACCESS, at, 1);
     return claim(p, unit, claim(p, vector_unit, at, pieces), 1);
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 from profroof.collectors.isa.operation import Kind, Operation
 from profroof.collectors.protocol import Control, Place
 from profroof.collectors.timemodel import legality, native, windows
-from profroof.collectors.timemodel.cores import Constants
+from profroof.collectors.timemodel.cores import LINE_BYTES, Constants
 from profroof.collectors.timemodel.layout import Event, Is
 from profroof.collectors.timemodel.native import Records
 from profroof.collectors.timemodel.trace import Block, Window
@@ -56,12 +56,14 @@ class Program:
                 if (scope := scope_at(place, block.function)) is not last:
                     last, number = scope, scopes.setdefault(scope, len(scopes))
                 kind = kinds.setdefault(operation, len(kinds))
-                rows.append((kind, places.setdefault(place, len(places)), function, number, block.executions))
+                at, line = places.setdefault(place, len(places)), offset // LINE_BYTES
+                rows.append((kind, at, function, number, block.executions, line))
             lengths[index] = len(rows) - firsts[index]
-        kind_of, place_of, function_of, self.scope_of, self.executions = np.array(rows).T
+        kind_of, place_of, function_of, self.scope_of, self.executions, line_of = np.array(rows).T
         self.scopes = list(scopes)
         self.operations = native.described(list(kinds), constants)[kind_of]
         self.operations["place"], self.operations["function"] = place_of, function_of
+        self.operations["line"] = line_of.astype(np.uint8)
         self.operations["is_last"][(firsts + lengths - 1)[used]] = 1
         controls = np.array([control.get(each, 0) for each in places])[place_of]
         for name, role in Control.__members__.items():
@@ -90,6 +92,7 @@ class Program:
                 self.shapes[index] = shape
                 flags[list(shape.chased)] |= np.uint32(Is.CHASED)
                 flags[list(shape.one_lane)] |= np.uint32(Is.ONE_LANE)
+                flags[list(shape.masked)] |= np.uint32(Is.NEEDS_MASK)
                 flags[list(shape.movable)] |= np.uint32(Is.MOVABLE)
         for steps in self.windows:
             steps["flags"] |= flags[self.operations["place"]][steps["operation"]]
@@ -118,9 +121,8 @@ class Program:
         operations = self.operations.copy()
         for index, shape in self.shapes.items():
             lifted = {Trait.RECURRENCE, Trait.CARRIED_IN_MEMORY} if after_interchange else set()
-            if (shape.traits - lifted) & BARS_VECTORS or (
-                after_interchange and Trait.COLUMNS not in shape.traits
-            ):
+            would_gain = Trait.COLUMNS in shape.traits if after_interchange else bool(shape.shared)
+            if (shape.traits - lifted) & BARS_VECTORS or not would_gain:
                 continue
             width = (
                 max(vector_bytes, shape.vector_bytes)
@@ -131,8 +133,7 @@ class Program:
             elements = max(shape.vector_bytes // max(shape.element_bytes, 1), 1)
             vectors = _INTERLEAVED_VECTORS if len(shape.places) <= _SMALL_BODY else 1
             operations["lanes"][is_own], operations["elements"][is_own] = lanes, elements
-            # One that has vectors is interleaved already, if less.
-            operations["together"][is_own] = lanes * max(vectors // min(elements, 2), 1)
+            operations["together"][is_own] = lanes * max(vectors // shape.unrolled, 1)
             operations["lanes"][np.isin(operations["place"], list(shape.unpacking))] = (
                 width // shape.element_bytes
             )

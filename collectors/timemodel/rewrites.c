@@ -176,14 +176,25 @@ static void pack(struct step *steps, int32_t count, const struct operation *oper
     }
 }
 
+/* An FMA would lengthen a sum's chain, so gcc keeps it out, but for the widest vectors. */
+static int stays_unfused(const struct step *steps, const struct step *sum, const struct operation *operations) {
+    const struct operation *own = &operations[sum->operation];
+    for (int i = 0; i < SOURCES; i++)
+        if (sum->sources[i] && operations[steps[sum->sources[i]].operation].place == own->place)
+            return own->lanes * own->vector_bytes < LINE_BYTES;
+    return 0;
+}
+
 /* A product that only one sum uses. Until the end, `age` counts the uses of a multiply. */
-static void fuse(struct step *steps, int32_t count, const struct core *core) {
+static void fuse(struct step *steps, int32_t count, const struct operation *operations, const struct core *core,
+                 int is_interleaved) {
     for (struct step *step = steps; step < steps + count; step++)
         if (step->kind == KIND_MULTIPLY) step->age = 0;
     for (struct step *step = steps + 1; step < steps + count; step++)
         for (int i = 0; i < SOURCES; i++)
             if (steps[step->sources[i]].kind == KIND_MULTIPLY) steps[step->sources[i]].age++;
     for (struct step *step = steps + 1; step < steps + count; step++) {
+        if (step->kind == KIND_ADD && !is_interleaved && stays_unfused(steps, step, operations)) continue;
         for (int i = 0; step->kind == KIND_ADD && i < SOURCES; i++) {
             struct step *product = &steps[step->sources[i]];
             if (product->kind != KIND_MULTIPLY || product->age != 1) continue;
@@ -222,7 +233,8 @@ static void widen(struct step *step, int lanes, int *shift) {
 
 /* The last execution in each vector's worth of iterations stands for all, so a vector pays for each way that any of
  * its lanes goes. Branches become selects. */
-static void vectorise(struct step *step, int lanes, int is_last, int *shift) {
+static void vectorise(struct step *step, const struct core *core, int lanes, int is_last, int *shift) {
+    if (step->flags & IS_NEEDS_MASK) step->cost.slots += lanes * core->masked_store * core->width;
     if (step->number + 1 != step->trips) step->flags &= ~IS_MISPREDICTED;
     if (step->flags & IS_ONE_LANE)
         step->cost.slots += (step->flags & ACCESS_FLAGS) != 0;
@@ -232,7 +244,20 @@ static void vectorise(struct step *step, int lanes, int is_last, int *shift) {
         widen(step, lanes, shift);
 }
 
-static void vectorise_loops(struct step *steps, int32_t count, const struct operation *operations, int is_interleaved) {
+/* A vector that a recent store wrote only a part of has to wait until that is in L1. */
+static void wait_for_parts(const struct step *steps, struct step *load, int lanes) {
+    const struct step *store = &steps[load->store];
+    if (!(load->flags & IS_CONSECUTIVE && store->flags & IS_DROPPED) || load->flags & IS_DROPPED) return;
+    if (load - store >= RECENT_STEPS * lanes) return;
+    for (const struct step *kept = store; kept < load; kept++)
+        if (kept->operation == store->operation && !(kept->flags & IS_DROPPED)) {
+            load->store = kept - steps, load->flags |= IS_BLOCKED;
+            return;
+        }
+}
+
+static void vectorise_loops(struct step *steps, int32_t count, const struct operation *operations,
+                            const struct core *core, int is_interleaved) {
     struct met {
         int32_t place, run, first;
     } met[1 << BODY_BITS] = {0};
@@ -245,12 +270,13 @@ static void vectorise_loops(struct step *steps, int32_t count, const struct oper
         int lanes = lanes_of(step, operation, is_interleaved, step->run == 1 || step->run == steps[count - 1].run);
         struct met *later = &met[operation->place % (1 << BODY_BITS)];
         const struct met own = {operation->place, step->run, step->number / lanes * lanes};
-        if (lanes > 1) vectorise(step, lanes, memcmp(later, &own, sizeof own) != 0, &shift);
+        if (lanes > 1) vectorise(step, core, lanes, memcmp(later, &own, sizeof own) != 0, &shift);
         if (lanes == 1) step->cost.slots *= operation->elements;
         *later = own;
     }
     int is_entered = 0;
     for (struct step *step = steps + 1; step < steps + count; step++) {
+        wait_for_parts(steps, step, operations[step->operation].lanes);
         is_entered |= step - steps == step->run && operations[step->operation].lanes > 1;
         if (is_entered && !(step->flags & IS_DROPPED)) step->cost.slots += VECTOR_ENTRY_SLOTS, is_entered = 0;
     }
@@ -275,6 +301,7 @@ void rewrite(struct step *steps, int32_t count, const struct operation *operatio
         if (changes & CHANGE_UNCHAINED) cut_before(step, step->run, step->iteration);
         if (changes & CHANGE_NO_DEPENDENCIES) cut_before(step, 0, count);
     }
-    if (changes & CHANGE_FUSED) fuse(steps, count, core);
-    if (changes & CHANGE_VECTORIZED) vectorise_loops(steps, count, operations, (changes & CHANGE_INTERLEAVED) != 0);
+    const int is_interleaved = (changes & CHANGE_INTERLEAVED) != 0;
+    if (changes & CHANGE_FUSED) fuse(steps, count, operations, core, is_interleaved);
+    if (changes & CHANGE_VECTORIZED) vectorise_loops(steps, count, operations, core, is_interleaved);
 }

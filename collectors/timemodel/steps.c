@@ -6,8 +6,6 @@
 enum { TABLE_BITS = 13, TABLE_SIZE = 1 << TABLE_BITS, GRAIN_BYTES = 4, DIVISOR_BITS = 9 };
 /* A prefetcher follows a stream only while its lines are asked for within so many misses of each other. */
 enum { STREAM_MISSES = 128 };
-/* A store is still on its way to L1 for about so many steps. */
-enum { RECENT_STEPS = 48 };
 
 struct linker {
     struct step *steps;
@@ -176,7 +174,10 @@ int32_t link_steps(const struct event *events, int32_t event_count, const struct
         if (before > steps && block->flags & EVENT_MISPREDICTED) before->flags |= IS_MISPREDICTED;
         if (before > steps && block->flags & EVENT_JUMPED) before->flags |= IS_TAKEN;
         for (int32_t number = block->number; linker->count < room; number++) {
+            struct step *last = &steps[linker->count - 1];
             next = run(linker, number, next, end, room);
+            if (!(last->flags & IS_TAKEN) && operations[last->operation].line != operations[number].line)
+                last[1].flags |= IS_NEW_LINE;
             if (operations[number].is_last) break;
         }
     }

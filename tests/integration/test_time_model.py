@@ -175,6 +175,8 @@ def test_vectors_gain_their_lanes_and_nothing_in_a_loop_too_short_for_them():
         (SCALE, lambda turn: [array(1, turn + 1), array(1, turn)], set()),
         (SCALE, lambda turn: [array(1, turn), array(1, turn + 100)], set()),
         (SCALE, lambda turn: [array(1, turn), array(1, turn + 2)], {"recurrence"}),
+        (SCALE, lambda turn: [array(1, 0), array(1, turn + 1)], set()),
+        (SCALE, lambda turn: [array(1, 1500), array(1, turn)], {"carried_in_memory"}),
         (SCALE, lambda turn: [scattered(turn, 0), array(1, turn)], {"gather"}),
         (SCALE, lambda turn: [array(1, turn), scattered(turn, 0)], {"scatter"}),
         (SCALE, lambda turn: [array(1, 4 * turn), array(2, turn)], {"stride"}),
@@ -226,10 +228,70 @@ def test_arrays_are_too_many_to_check_from_nine_pairs_with_one_that_is_stored_to
     assert (traits(8), traits(9), traits(9, gap=1)) == (set(), {"many_arrays"}, set())
 
 
-def test_the_fma_that_comes_with_vectors_lengthens_a_sum_of_products_unless_they_are_interleaved():
+def test_gcc_keeps_an_fma_out_of_a_sum_of_products_but_for_vectors_of_64_bytes():
     loop = Loop([load(X), arithmetic(Kind.MULTIPLY, X, X), arithmetic(Kind.ADD, Y, Y, X)], one_array)
-    assert (loop.cycles, loop.after("vectors")) == (near(3), near(4 / 4))
+    assert (loop.cycles, loop.after("vectors"), loop.after("vectors", 64)) == (
+        near(3),
+        near(3 / 4),
+        near(4 / 8),
+    )
     assert loop.after("interleaved_vectors") < loop.after("vectors") / 2
+
+
+def test_a_loop_across_two_lines_of_code_takes_the_front_end_twice():
+    assert [Loop([Operation(Kind.MOVE)], start=each).cycles for each in (61, 62)] == [near(1), near(2)]
+
+
+def test_a_store_that_a_test_of_the_data_could_skip_pays_for_its_mask_though_it_never_is():
+    def vectors(masked_store, control):
+        core = {"masked_store": masked_store}
+        return Loop([*TEST, store(X)], two_arrays, control=control, core=core).after("vectors")
+
+    guarded = {3: Control.GUARDED}
+    assert (vectors(0, guarded), vectors(2, {})) == (near(6 / 4 / 4), near(6 / 4 / 4))
+    assert vectors(2, guarded) == near(2 + 6 / 4 / 4)
+
+
+def test_a_masked_store_takes_its_time_for_each_lane():
+    masked = store(X)._replace(masked_lanes=4)
+    assert Loop([masked], one_array, core={"masked_store": 2}).cycles == near(4 * 2 + 3 / 4)
+
+
+def test_a_counter_behind_a_test_of_the_data_is_a_recurrence_unless_it_ends_the_loop():
+    body = [*TEST, Operation(Kind.INTEGER_ADD, (POINTER,), (POINTER,)), store(X, POINTER)]
+    assert "recurrence" in Loop(body, two_arrays, control={3: Control.GUARDED}).traits
+    assert "recurrence" not in Loop(body, two_arrays, control={5: Control.GUARDED, 6: Control.EXIT}).traits
+
+
+def test_an_exit_on_a_computed_number_is_early():
+    body = [arithmetic(Kind.MULTIPLY, X, X), *TEST[1:]]
+    assert "early_exit" in Loop(body, control={2: Control.EXIT}).traits - Loop(body).traits
+
+
+def test_neither_an_outer_loop_nor_one_of_strided_stores_alone_gains_from_vectors():
+    outer = Loop(SCALE, two_arrays, control=dict.fromkeys(range(5), Control.OUTER))
+    sieve = Loop(
+        [Operation(Kind.MOVE, (), (), (INDEX,), stores=True, accesses=1)], lambda turn: [array(1, 3 * turn)]
+    )
+    assert outer.traits == {"nests"} and [each.after("vectors") / each.cycles for each in (outer, sieve)] == [
+        1,
+        1,
+    ]
+
+
+def test_a_vector_waits_for_two_recent_stores_that_each_wrote_a_part_of_it():
+    """Each row of 4 elements loads what the one before stored: the same elements, or shifted by one."""
+
+    def cycles(shift):
+        def accesses(turn):
+            return [
+                array(1 + turn // 4 % 2, turn % 4 + shift),
+                array(2 - turn // 4 % 2, turn % 4),
+            ]
+
+        return Loop(SCALE, accesses, trips=4, before=[Operation(Kind.MOVE)]).after("vectors")
+
+    assert (cycles(0), cycles(-1)) == (near((6 + 4) / 4), near((16 + 4) / 4))
 
 
 def test_interleaved_vectors_leave_up_to_four_vectors_of_elements_scalar():
@@ -237,6 +299,14 @@ def test_interleaved_vectors_leave_up_to_four_vectors_of_elements_scalar():
     loop = Loop(SCALE, two_arrays, trips=28, before=[Operation(Kind.MOVE)], turns=2800)
     assert loop.after("vectors") == approx((7 * 5 + 17) / 4 / 28, rel=0.1)
     assert loop.after("interleaved_vectors") == approx(((4 + 12) * 5 + 17) / 4 / 28, rel=0.1)
+
+
+def test_a_loop_that_is_unrolled_four_times_needs_no_more_interleaving():
+    def accesses(turn):
+        return [array(each, 4 * turn + at) for at in range(4) for each in (1, 2)]
+
+    loop = Loop(SCALE * 4, accesses, trips=12, before=[Operation(Kind.MOVE)], turns=600)
+    assert loop.after("interleaved_vectors") == near(loop.after("vectors"))
 
 
 def test_no_select_ends_the_misprediction_of_a_loops_end():
@@ -358,6 +428,8 @@ def test_what_the_machine_measured_takes_the_place_of_the_table():
     [
         ("f20f5804c7", Kind.ADD, 1, 1, {"loads": True, "vector_bytes": 8}),  # addsd xmm0, [rdi+8*rax]
         ("c5fc1107", Kind.MOVE, 1, 0, {"stores": True, "vector_bytes": 32}),  # vmovups [rdi], ymm0
+        ("c4e2752e07", Kind.VECTOR, 2, 0, {"masked_lanes": 8}),  # vmaskmovps [rdi], ymm1, ymm0
+        ("c4e2752d07", Kind.VECTOR, 1, 1, {"masked_lanes": 0}),  # vmaskmovpd ymm0, ymm1, [rdi]
         ("31c0", Kind.MOVE, 0, 2, {}),  # xor eax, eax
         ("660fefc0", Kind.MOVE, 0, 1, {}),  # pxor xmm0, xmm0
         ("488d0437", Kind.INTEGER_ADD, 2, 1, {"addressing": ()}),  # lea rax, [rdi+rsi]

@@ -176,9 +176,22 @@ def test_the_chains_of_a_sparse_products_short_rows_overlap(traced):
         "b[n - 1] = -1; EACH(i, 2 * n) { a[i] = b[i] + c[i]; if (b[i] < 0) break; }",
         "EACH(r, 300) { EACH(i, n / 333) a[i] = b[i] + c[r]; APART; }",
         "EACH(i, n) if (next[i] & 4) { a[3 * i] += b[i]; a[3 * i + 1] += c[i]; a[3 * i + 2] += 1; }",
+        "long j = 0; EACH(i, n) if (b[i] > 0) a[j++] = b[i] + c[i];",
+        "EACH(i, n) if (b[i] > 0) for (long k = i; k < n; k += 300) next[k] = 0;",
         "double x = b[n], y = c[n]; a[0] = x * x + y * y - x * y * (x + 2) * (y + 3);",
     ],
-    ids=["recurrence", "scatter", "call", "two on a line", "break", "three trips", "fields", "no loop"],
+    ids=[
+        "recurrence",
+        "scatter",
+        "call",
+        "two on a line",
+        "break",
+        "three trips",
+        "fields",
+        "packing",
+        "sieve",
+        "no loop",
+    ],
 )
 def test_vectors_are_not_advised_where_they_cannot_pay(traced, body):
     kernel = traced(body, SMALL, 2000 if "EACH" in body else 500_000)

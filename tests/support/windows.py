@@ -38,6 +38,8 @@ INDEX, POINTER, FLAGS, X, Y, Z = range(1, 7)
 STEP = Operation(Kind.INTEGER_ADD, (INDEX,), (INDEX, FLAGS))
 BRANCH = Operation(Kind.BRANCH, (FLAGS,))
 _FAR = 0xFFFF
+# In the same line of code as the loop.
+_BEFORE = 50
 
 
 def arithmetic(kind, result, *sources):
@@ -81,7 +83,10 @@ class Loop:
         before=(),
         turns=1600,
         control=None,
+        start=0,
+        core=None,
     ):
+        constants = CORE | (core or {})
         body, rows = [*body, STEP, BRANCH], []
         for turn in range(turns):
             if trips and turn % trips == 0:
@@ -92,22 +97,22 @@ class Loop:
             ]
         lines = 1e9 * (level != "L2"), 1e9 * (level == "DRAM")
         blocks = [
-            Block(FUNCTION, Place("", 0), turns, lines, lambda: list(enumerate(body))),
-            Block(FUNCTION, Place("", 1000), turns, lines, lambda: list(enumerate(before, 1000))),
+            Block(FUNCTION, Place("", 0), turns, lines, lambda: list(enumerate(body, start))),
+            Block(FUNCTION, Place("", _BEFORE), turns, lines, lambda: list(enumerate(before, _BEFORE))),
         ]
         window = Window(np.array([tuple(map(int, each)) for each in rows], native.EVENT))
         self.program = Program(
             [window],
             blocks,
-            lambda place, _: LOOP if place.offset < 1000 else FUNCTION,
+            lambda place, _: FUNCTION if place.offset == _BEFORE else LOOP,
             {Place("", at): each for at, each in (control or {}).items()},
-            CORE,
+            constants,
         )
         self.program.read_loops(lambda scope: True)
         self.tally = events.Tally(self.program)
         timed = self.tally.executions[0]
-        core = native.core(CORE, SMALL_CACHES)
-        self._passes = Passes(self.program, [core], lambda cycles: np.array([cycles.sum() / timed]))
+        on = native.core(constants, SMALL_CACHES)
+        self._passes = Passes(self.program, [on], lambda cycles: np.array([cycles.sum() / timed]))
         self.cycles = self._passes.whole[0]
 
     def parts(self, shared_share=0.0):
@@ -117,8 +122,8 @@ class Loop:
             if each[0] > 0.03 * self.cycles
         }
 
-    def after(self, remedy):
-        return dict(self._passes.remedies(32))[remedy][0]
+    def after(self, remedy, vector_bytes=32):
+        return dict(self._passes.remedies(vector_bytes))[remedy][0]
 
     @property
     def traits(self):

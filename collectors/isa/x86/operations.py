@@ -96,7 +96,14 @@ def operation_of(code: bytes) -> Operation:
         ),
         is_indirect=kind in (Kind.JUMP, Kind.CALL) and instruction.target is None,
         vector_registers=sum({1 << RegisterExt.number(each) for each in vectors}),
+        masked_lanes=_masked_lanes(instruction),
     )
+
+
+def _masked_lanes(instruction: Instruction) -> int:
+    is_masked = re.fullmatch(r"vp?maskmovp?[sdq]", instruction.mnemonic)
+    is_store = is_masked and instruction.decoded.op_kind(0) == OpKind.MEMORY
+    return int(MemorySizeExt.element_count(instruction.decoded.memory_size)) if is_store else 0
 
 
 def _kind(instruction: Instruction) -> Kind:

@@ -24,6 +24,7 @@ _NOT_ITS_OWN = {Part.BUSY_HOST, "counting", UNEXPLAINED}
 _MOST_STALLED_SHARE = 0.5
 OBSTACLES = {
     Trait.CALLS: "it makes calls",
+    Trait.NESTS: "it holds another loop",
     Trait.CHASE: "it follows pointers",
     Trait.RECURRENCE: "each iteration needs a result of the one before",
     Trait.CARRIED_IN_MEMORY: "an iteration uses an element that a near one stores",

@@ -104,6 +104,8 @@ class Trait(StrEnum):
     KEPT_ELEMENT = auto()
     """For the next iteration. A compiler does that too, where the source loads it again."""
     CALLS = auto()
+    NESTS = auto()
+    """It holds another loop."""
     SERIAL_INSTRUCTION = auto()
     ROOT = auto()
     CONDITIONS = auto()
@@ -134,4 +136,5 @@ class Trait(StrEnum):
 BARS_VECTORS = frozenset(
     {Trait.RECURRENCE, Trait.CHASE, Trait.CARRIED_IN_MEMORY, Trait.CARRIED_VALUE, Trait.CALLS}
     | {Trait.SERIAL_INSTRUCTION, Trait.SCATTER, Trait.NO_ARRAYS, Trait.EARLY_EXIT, Trait.CONDITIONAL_FIELDS}
+    | {Trait.NESTS}
 )
