@@ -191,6 +191,7 @@ def test_scattered_misses_from_30_per_cent_and_a_prefetch_only_in_a_loop_of_32_t
     assert sides(lambda trips: "Prefetch" in remedy(trips), 32) == FROM
     assert "refetch" not in remedy(100, language="fortran")
     assert first(scattered()).gain.expected == approx(2)
+    assert "iterations ahead" in remedy(100) and "calls ahead" in first(scattered()).remedy
 
 
 def test_where_no_remedy_pays_latency_is_named_with_no_gain_from_half_of_the_time():
@@ -241,8 +242,17 @@ def test_a_recurrence_gains_at_most_three_chains_and_nothing_if_it_only_repeats(
 
 def test_an_unbroken_recurrence_has_no_gain_and_a_histogram_gets_copies():
     assert first(chained(traits="recurrence unbroken")).gain is None
+    assert first(chained(traits="recurrence early_exit")).gain is None
     found = first(chained(traits="recurrence collisions scatter repeats"))
     assert found.gain.expected == approx(3) and "several copies" in found.remedy
+
+
+def test_partial_sums_are_advised_from_8_trips():
+    def found(trips):
+        loop = chained(vectors=1)
+        return codes(replace(loop, more=loop.more | {"seen.iterations": trips * 1e5, "seen.runs": 1e5}))
+
+    assert sides(found, 8) == FROM
 
 
 def test_a_recurrence_has_rows_if_one_run_of_it_covers_under_half_of_its_data():
@@ -279,6 +289,15 @@ def test_divides_from_a_fifth_of_the_time_with_reciprocals_where_divisors_repeat
     assert "constant" in first(dividing(integer_divides=1e9)).remedy
 
 
+def test_sharing_is_promised_from_one_and_a_half_divides_an_iteration():
+    def found(divides, **seen):
+        seen["divides"] = divides * 1e8
+        return first(kernel(parts={"divider": 0.75}, gains={"no_divides": 4}, seen=seen, iterations=1e8))
+
+    assert sides(lambda each: found(each).gain, 1.5) == FROM and found(0, roots=1e8).gain
+    assert "reciprocals in an array" in found(1).remedy and "Share one" in found(2).remedy
+
+
 def test_vectors_come_before_fewer_divides_where_they_gain_1_3_times_as_much_and_are_not_ruled_out():
     def leads(times, **build):
         gains, seen = {"reciprocals": 2, "vectors": 2 * times}, {"divides": 1e8, "known_divisors": 5e7}
@@ -297,7 +316,7 @@ def test_llvm_gains_what_its_interleaved_vectors_do():
     "trait",
     [
         *("recurrence", "carried_in_memory", "carried_value", "calls"),
-        *("scatter", "chase", "early_exit", "conditional_fields"),
+        *("scatter", "chase", "early_exit", "conditional_fields", "nests"),
     ],
 )
 def test_vectors_are_not_advised_past_an_obstacle_which_the_verdict_names(trait):
@@ -325,11 +344,26 @@ def test_code_that_hardly_ran_leaves_vectors_unpromised():
 
 
 def test_flags_may_cost_the_other_code_5_per_cent_or_save_it_17_and_a_directive_leaves_it_alone():
+    """The kernel's time against the rest's may be off by 1.4."""
     for flags, least, most in (("-O2", -0.05, 0.17), ("-O3 -mavx2", 0, 0)):
         gain = first(vectorisable(), kernel("other", 3), flags=flags).gain
-        assert 4 / gain.program_low == approx(1 / gain.low + 3 * (1 - least))
-        assert 4 / gain.program_high == approx(1 / gain.high + 3 * (1 - most))
+        assert (1 / 1.4 + 3) / gain.program_low == approx(1 / 1.4 / gain.low + 3 * (1 - least))
+        assert (1.4 + 3) / gain.program_high == approx(1.4 / gain.high + 3 * (1 - most))
         assert 4 / gain.program_expected == approx(1 / 4 + 3)
+
+
+def test_the_programs_range_is_no_wider_than_a_kernels_may_be():
+    gain = first(vectorisable(), kernel("other", 0.2)).gain
+    assert (gain.high / gain.low, gain.program_high / gain.program_low) == approx((2.99, 1.99))
+
+
+def test_fast_math_is_a_flag_too_where_it_regroups_or_takes_reciprocals():
+    regrouped = kernel(
+        parts={"dependencies": 0.8}, gains={"unchained": 5, "regrouped": 2}, traits="recurrence"
+    )
+    seen = {"divides": 1e8, "known_divisors": 5e7}
+    for loop in (regrouped, kernel(parts={"divider": 0.75}, gains={"reciprocals": 2}, seen=seen)):
+        assert [first(loop, flags=each).gain.is_by_flags for each in ("-O2", "-Ofast")] == [True, False]
 
 
 def test_vectors_for_one_loop_count_those_that_come_to_its_neighbours_but_no_untried_ones():
@@ -379,7 +413,8 @@ def test_advice_on_vectors_fits_the_build(traits, build, said, unsaid):
 )
 def test_an_installed_library_gets_advice_on_its_data_alone(file):
     assert codes(vectorisable(), file=file, flags="-O0") == codes(branchy(), file=file) == []
-    assert "arrays that it is given" in first(strided(), file=file).remedy
+    found = first(strided(), file=file)
+    assert "arrays that it is given" in found.remedy and found.gain is None
 
 
 def test_fma_is_advised_with_the_flag_that_is_missing():
@@ -456,7 +491,7 @@ def in_linux(name, seconds, **options):
 @pytest.mark.parametrize(
     ("code", "called", "saved"),
     [
-        ("library-calls", library("_ZGVbN2vv_pow", 3, "/usr/lib/libmvec.so.1"), (0.5, 0.8, 0.92)),
+        ("library-calls", library("_ZGVbN2vv_pow", 3, "/usr/lib/libmvec.so.1"), (0, 1 - 1 / 1.5, 0.7)),
         ("allocation", library("malloc", 3), (0.5, 0.95, 1.3)),
         ("allocation", library("operator new(unsigned long)", 3), (0.5, 0.95, 1.3)),
         ("system-calls", in_linux("write", 3), (0.5, 0.92, 1)),
@@ -477,8 +512,34 @@ def test_a_loop_that_only_calls_pow_gets_its_vector_form_and_no_other_advice():
         return causes(vectorisable(traits), libraries=[library("pow", 3, LIBM)])
 
     ((plain,), (carried,)) = found("calls"), found("calls recurrence")
-    assert "-ffast-math" in plain.remedy and plain.gain.expected == approx(4 / (4 - 2.4))
+    assert "-ffast-math" in plain.remedy and plain.gain.expected == approx(0.75 * 4)
     assert "-ffast-math" not in carried.remedy and carried.gain is None
+
+
+def test_vector_forms_gain_by_their_lanes_and_speed_up_no_more_of_the_loop_than_their_own_time():
+    def gain(name, seconds):
+        return first(vectorisable("calls"), libraries=[library(name, seconds, LIBM)]).gain.expected
+
+    assert (gain("expf", 3), gain("erf", 3), gain("erff", 3)) == approx((0.75 * 8, 0.75 * 4, 0.75 * 8))
+    assert gain("exp", 0.5) == approx(1.5 / (0.5 + 1 / 3))
+
+
+@pytest.mark.parametrize("own_seconds", [1e-4, 0])
+def test_a_caller_too_short_to_time_has_the_finding_of_a_library_that_takes_10_ms(own_seconds):
+    def advice(seconds):
+        functions = replace(kernel(), seconds=own_seconds), kernel("other", 0.01)
+        run = run_of(*functions, libraries=[in_linux("write", seconds, calls=1)])
+        return [each.finding.code for each in runs.analyze(run).runs[0].overview.advice]
+
+    assert sides(advice, 0.01) == FROM and advice(3) == ["system-calls"]
+
+
+def test_the_first_touch_of_a_growing_heap_is_no_allocation_from_half_of_mallocs_time():
+    def found(share):
+        faults = {"page_faults": 1e5, "page_fault_seconds": 3 * share}
+        return codes(kernel(), libraries=[library("malloc", 3, **faults)])
+
+    assert sides(found, 0.5) == UP_TO
 
 
 def test_the_stub_of_a_call_is_no_callee_that_would_bar_its_vector_form():
@@ -566,13 +627,15 @@ def test_huge_pages_promise_a_gain_only_up_to_2_us_a_fault():
 
 
 def test_the_faults_and_the_brk_of_a_trimmed_heap_are_one_finding():
+    """From 30 ns in `brk` for each fault."""
+
     def found(seconds):
         return codes(
             faulting(footprint_bytes=1e7),
             libraries=[library("free", 0.001), in_linux("brk", seconds, entry="free")],
         )
 
-    assert (found(0.051), found(0.049)) == (["allocation"], ["page-faults"])
+    assert (found(0.031), found(0.029)) == (["allocation"], ["page-faults"])
 
 
 def test_a_footprint_that_is_mostly_a_guess_hides_no_trimming():

@@ -83,6 +83,15 @@ def test_a_function_with_one_loop_is_one_row_and_an_inlined_loop_is_its_own():
     assert "loop" in runs.kernels(replace(run, scopes=scopes), globs=["inner:10"])["inner a.c:10"].kind
 
 
+def test_a_librarys_function_whose_calls_have_rows_has_none_though_it_has_a_loop():
+    run = divided.program()
+    loop = replace(run.scopes[3], kind="loop", name="pow e.c:7", parent=3, source_file=divided.A_C)
+    outside = replace(run.scopes[3], kind="outside_loops", name="pow (outside loops)", parent=3)
+    counts = [divided.row(len(run.scopes) + at, "seconds", each, 0) for at, each in enumerate((0.1, 3.9))]
+    run = replace(run, scopes=[*run.scopes, loop, outside], measurements=[*run.measurements, *counts])
+    assert "pow" not in names_of(run) and sum(shares(report(run))) == pytest.approx(100, abs=1)
+
+
 def with_cause(kernel, remedy, low, expected, high):
     unknown = dict.fromkeys(("program_expected", "program_low", "program_high", "program_at_most"))
     saved = kernel.time.seconds * (1 - 1 / expected)
@@ -102,8 +111,9 @@ def test_a_shared_cause_is_told_once_with_the_gain_of_the_program():
     run = msgspec.structs.replace(run, kernels=[program, *kernels, with_cause(third, "edit", 2, 2, 2)])
     flag, edit = overview.of_run(run, run, "function", overlaps=False, is_chosen=False).advice
     assert [each.name for each in flag.kernels] == ["first", "second"]
-    assert flag.gains == pytest.approx((10 / 8, 10 / 6, 10 / 5))
-    assert edit.gains == pytest.approx((10 / 9,) * 3)
+    # At the ends of a range, the kernels take 1.4 times less or more.
+    assert flag.gains == pytest.approx(((8 / 1.4 + 2) / (6 / 1.4 + 2), 10 / 6, (8 * 1.4 + 2) / (3 * 1.4 + 2)))
+    assert edit.gains == pytest.approx([(8 + 2 * each) / (8 + each) for each in (1 / 1.4, 1, 1.4)])
 
 
 def test_a_letter_of_the_bar_is_a_tenth_of_the_time():

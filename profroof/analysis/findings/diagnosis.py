@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from profroof.analysis.findings import breakdown, catalogue, composed, from_counts, verdict, walks
 from profroof.analysis.findings.breakdown import Breakdown, Causes
+from profroof.analysis.findings.caveats.too_short import MIN_SECONDS
 from profroof.analysis.findings.composed import Members
 from profroof.analysis.findings.evidence import (
     CodeEvidence,
@@ -89,7 +90,7 @@ class CauseFinder:
             return Diagnosis(self._all_unknown(in_code, untimed))
         seconds = self._seconds_of(kernel)
         members = Members(self._profile, self._evidence, index, seconds) if is_composed else None
-        judgements = self._judged(index, members, seconds)
+        judgements = self._judged(index, members, seconds if members else self._seconds(index))
         account = members.account(seconds, self._host) if members and seconds else None
         account = account if members else self._account(index)
         models = [
@@ -198,9 +199,8 @@ class CauseFinder:
             self._conditions.is_as_timed and self._conditions.times_are_whole
         ):
             return seconds
-        has_calls = self._profile.calls.uses.get(index) or (
-            with_calls and self._profile.direct_callees(index)
-        )
+        in_libraries = sum(each.seconds for each in self._profile.calls.uses.get(index, ()))
+        has_calls = in_libraries >= MIN_SECONDS or (with_calls and self._profile.direct_callees(index))
         return (kernel.seconds or _NO_SECONDS) if has_calls else None
 
     def _has_code_evidence(self, index: int) -> bool:

@@ -32,8 +32,8 @@ from profroof.data.workload import Inference, Work
 # Faults on so many times as much memory as is in use show that some is mapped again and again.
 _PAGE_BYTES, _REFAULTS = 4096, 3
 _PARALLEL_SHARE = 0.2
-# Of the time of its faults. A heap that only grows takes far less in `brk`.
-_TRIMMING_SHARE = 0.05
+# For each page fault, whose own time a host can multiply. A heap that only grows takes less in `brk`.
+_TRIMMING_SECONDS = 3e-8
 
 
 class Conditions(Struct, frozen=True, kw_only=True):
@@ -152,14 +152,13 @@ class ProgramFacts(Struct, frozen=True, kw_only=True):
         footprints = profile.first_totals(quantities.FOOTPRINT_BYTES)
         largest = max(footprints, key=footprints.__getitem__, default=0)
         in_use = footprints.get(largest, 0.0) - (profile.error(largest, quantities.FOOTPRINT_BYTES) or 0.0)
-        refaults = _PAGE_BYTES * sum(of_functions(quantities.PAGE_FAULTS).values()) > _REFAULTS * in_use
+        faults = sum(of_functions(quantities.PAGE_FAULTS).values())
         in_brk = sum(each for at, each in times.items() if scopes[at].name.lstrip("_") in ("brk", "sbrk"))
         return cls(
             seconds=seconds,
             threads=round(threads[max(parallel, key=parallel.__getitem__)]) if is_parallel else 1,
             has_trace=has_trace,
-            trims=refaults
-            and in_brk > _TRIMMING_SHARE * sum(of_functions(quantities.PAGE_FAULT_SECONDS).values()),
+            trims=_PAGE_BYTES * faults > _REFAULTS * in_use and in_brk > _TRIMMING_SECONDS * faults,
         )
 
 

@@ -4,7 +4,6 @@ A rule has a check for each kind of evidence that it can judge. A check gives No
 look at. What it finds is numbers, which `Found.statement` puts into words afterwards.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -12,15 +11,15 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from profroof.analysis.findings import ranges
+from profroof.analysis.findings.ranges import Range
 from profroof.data.results.assessment import Location
-from profroof.data.results.findings import SAVED_BY_FLAGS, Finding, Gain
+from profroof.data.results.findings import Finding, Gain
 
 # A cause is worth naming from this gain on.
 LEAST_GAIN = 1.3
 LEAST_SAVED_SHARE = 1 - 1 / LEAST_GAIN
 _MOST_SAVED_SHARE = 0.9999
-# From its low end to its high one. A large gain hangs on the little time that is left.
-_WIDEST_RANGE, _WIDEST_LARGE_RANGE, _LARGE_GAIN = 1.99, 2.99, 3.0
 
 
 class Statement(NamedTuple):
@@ -66,15 +65,6 @@ class Saving(Struct, frozen=True):
         return replace(self, seconds=seconds, low_seconds=low, high_seconds=high, most_seconds=most)
 
 
-def _narrowed(seconds: float, saved: float, low: float, high: float) -> tuple[float, float]:
-    """The likeliest part of a range of savings, if it is too wide to be of use."""
-    left = seconds - saved
-    down, up = (seconds - low) / left, left / (seconds - high)
-    widest = _WIDEST_LARGE_RANGE if seconds > _LARGE_GAIN * left else _WIDEST_RANGE
-    power = math.log(widest) / math.log(down * up) if down * up > widest else 1.0
-    return seconds - left * down**power, seconds - left / up**power
-
-
 class Slowdown(Found, frozen=True, kw_only=True):
     """A cause, with the time that its remedy saves."""
 
@@ -89,27 +79,22 @@ class Slowdown(Found, frozen=True, kw_only=True):
         if not self.saving.is_promised:
             return self
         saved, low, high, most = (min(each, _MOST_SAVED_SHARE * seconds) for each in self.saving.amounts)
-        low, high = min(low, saved), max(high, saved)
-        if self.saving.is_modelled:
-            low, high = _narrowed(seconds, saved, low, high)
-        most = max(most, high)
-
-        rest = max((program_seconds or 0.0) - seconds, 0.0) * self.saving.is_by_flags
-        least_elsewhere, most_elsewhere = (share * rest for share in SAVED_BY_FLAGS)
-
-        def of_program(part: float) -> float | None:
-            whole = program_seconds
-            return whole / (whole - part) if whole and whole > part else None
-
+        own = Range(*(seconds / (seconds - each) for each in (min(low, saved), saved, max(high, saved))))
+        own = own.narrowed if self.saving.is_modelled else own
+        at_most, whole, whole_at_most = max(seconds / (seconds - most), own.high), None, None
+        if program_seconds:
+            share = min(seconds / program_seconds, 1.0)
+            whole = ranges.of_program(
+                [(share, own)], is_by_flags=self.saving.is_by_flags, is_rough=not self.saving.is_modelled
+            )
+            whole_at_most = max(1 / (1 - share + share / at_most), whole.high)
         gain = Gain(
-            expected=seconds / (seconds - saved),
-            low=seconds / (seconds - low),
-            high=seconds / (seconds - high),
-            at_most=seconds / (seconds - most),
-            program_expected=of_program(saved),
-            program_low=of_program(low + least_elsewhere),
-            program_high=of_program(high + most_elsewhere),
-            program_at_most=of_program(most + most_elsewhere),
+            **own._asdict(),
+            at_most=at_most,
+            program_expected=whole.expected if whole else None,
+            program_low=whole.low if whole else None,
+            program_high=whole.high if whole else None,
+            program_at_most=whole_at_most,
             seconds_saved=saved,
             is_by_flags=self.saving.is_by_flags,
         )

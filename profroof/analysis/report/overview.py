@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from profroof.analysis.findings import ranges
+from profroof.analysis.findings.ranges import Range
 from profroof.analysis.report.selection import is_row
 from profroof.analysis.roofline.position import GAP
 from profroof.data.results.assessment import NO_CODE, Assessment, Location
-from profroof.data.results.findings import SAVED_BY_FLAGS, Cause, Finding
+from profroof.data.results.findings import Cause, Finding
 from profroof.data.results.report import LEAST_SHOWN_SHARE, Advice, Overview, RunReport
 
 # A loop with this share of the run, or of its function, could have a row of its own.
@@ -19,9 +21,9 @@ _MOST_OWN_NATIVE_SHARE = 0.2
 _LOOPS_SHARE_OF_SAVING = 0.8
 # A smaller gain is lost in the noise of a run.
 _LEAST_GAIN = 1.02
-_MOST_SAVED_SHARE = 0.95
 # A cause with no gain ranks as if it saved this share of its kernels' time.
 _UNPROMISED_SHARE = 0.15
+_IN_CALLEES = "library_seconds", "system_call_seconds"
 
 _Found = tuple[Assessment, Finding]
 
@@ -87,7 +89,10 @@ def _own_files(run: RunReport) -> set[str]:
 
 
 def _stands_for(function: Assessment, pieces: Sequence[Assessment]) -> bool:
+    """Not if a library's calls have rows for its time."""
     share = function.time.time_share or 0
+    if sum(each.time.time_share or 0 for each in pieces) < share - LEAST_SHOWN_SHARE:
+        return False
     least = max(min(_NOTABLE_SHARE, _NOTABLE_SHARE_OF_FUNCTION * share), LEAST_SHOWN_SHARE)
     loops = [each for each in pieces if each.kind == "loop" and (each.time.time_share or 0) > least]
     if any(each.location.library_file for each in loops):
@@ -133,9 +138,10 @@ def _of_code(run: RunReport, rows: Sequence[Assessment]) -> Iterator[_Found]:
 
 
 def _share(run: RunReport, kernel: Assessment, finding: Finding) -> float:
-    """A function that does little but call can save more than its own time."""
+    """A function that does little but call can cost more than its own time."""
     whole = run.program.time.seconds if run.program else None
-    return max(kernel.time.time_share or 0, _saved(finding) / whole if whole else 0)
+    seconds = max(_saved(finding), *(finding.evidence.get(each, 0.0) for each in _IN_CALLEES))
+    return max(kernel.time.time_share or 0, seconds / whole if whole else 0)
 
 
 def _saved(finding: Finding) -> float:
@@ -180,18 +186,18 @@ def _ranked(run: RunReport, found: Sequence[_Found], seconds: float, overlaps: b
     for kernel, finding in found:
         if finding not in run.findings:
             alike[finding.code, finding.remedy, bool(finding.gain)].append((kernel, finding))
-    advice = [_advice(each, seconds, overlaps) for each in alike.values()]
+    advice = [
+        (_advice(each, seconds, overlaps), sum(_share(run, *one) for one in each)) for each in alike.values()
+    ]
     of_run = [each for each in run.findings if isinstance(each, Cause)]
-    advice += [Advice(finding=each, kernels=[], gains=_gains([each], seconds)) for each in of_run]
-    advice.sort(key=lambda each: (bool(each.kernels or each.gains), -_worth(each)))
-    return [each for each in advice if not each.gains or each.gains[1] >= _LEAST_GAIN]
+    advice += [(Advice(finding=each, kernels=[], gains=_gains([each], seconds)), 0.0) for each in of_run]
+    advice.sort(key=lambda each: (bool(each[0].kernels or each[0].gains), -_worth(*each)))
+    return [each for each, _ in advice if not each.gains or each.gains[1] >= _LEAST_GAIN]
 
 
-def _worth(advice: Advice) -> float:
-    """The share of the run that it should save."""
-    if advice.gains:
-        return 1 - 1 / advice.gains[1]
-    return _UNPROMISED_SHARE * sum(each.time.time_share or 0 for each in advice.kernels)
+def _worth(advice: Advice, share: float) -> float:
+    """The share of the run that it should save, of kernels that take that one."""
+    return 1 - 1 / advice.gains[1] if advice.gains else _UNPROMISED_SHARE * share
 
 
 def _advice(found: Sequence[_Found], seconds: float, overlaps: bool) -> Advice:
@@ -204,19 +210,15 @@ def _advice(found: Sequence[_Found], seconds: float, overlaps: bool) -> Advice:
     )
 
 
-def _gains(findings: Sequence[Finding], seconds: float) -> tuple[float, float, float] | None:
-    """Amdahl's law, on the shares of the run that they save. Threads can make those overlap."""
+def _gains(findings: Sequence[Finding], seconds: float) -> Range | None:
     gains = [each.gain for each in findings if each.gain and each.gain.expected > 1]
     if not (gains and seconds):
         return None
-    owns = [min(each.seconds_saved / (1 - 1 / each.expected) / seconds, 1.0) for each in gains]
-    shares = [
-        [own * (1 - 1 / end) for end in (each.low, each.expected, each.high)]
-        for own, each in zip(owns, gains, strict=True)
+    kernels = [
+        (
+            min(each.seconds_saved / (1 - 1 / each.expected) / seconds, 1.0),
+            Range(each.low, each.expected, each.high),
+        )
+        for each in gains
     ]
-    if gains[0].is_by_flags:
-        least, most = (share * max(1 - sum(owns), 0.0) for share in SAVED_BY_FLAGS)
-        shares.append([least, 0.0, most])
-    sums = (min(sum(column), max(*column, _MOST_SAVED_SHARE)) for column in zip(*shares, strict=True))
-    low, expected, high = (1 / (1 - each) for each in sums)
-    return low, expected, high
+    return ranges.of_program(kernels, is_by_flags=gains[0].is_by_flags, is_rough=gains[0].is_rough)

@@ -8,10 +8,6 @@ from msgspec import Struct
 GateStatus = Literal["passed", "failed", "undecided"]
 
 
-# Of the time of a program's other code, what new flags may save: at least and at most.
-SAVED_BY_FLAGS = -0.05, 0.17
-
-
 class Gain(Struct, frozen=True, kw_only=True):
     """Of a cause's remedy, as the time before over the time after."""
 

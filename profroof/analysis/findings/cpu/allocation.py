@@ -11,6 +11,8 @@ from profroof.analysis.findings.rule import (
     Slowdown,
     Statement,
 )
+from profroof.analysis.profile.calls import LibraryUse
+from profroof.analysis.profile.scope import ScopeProfile
 from profroof.data import units
 from profroof.data.results.findings import Cause
 from profroof.data.run import quantities
@@ -55,7 +57,13 @@ class Trimming(Slowdown, frozen=True):
 
 @RULE.on(TimedCode, order=10)
 def _check(code: TimedCode) -> Outcome:
-    used, whole = libraries.used(code, libraries.allocates), code.whole_seconds
+    def is_its_own_work(use: LibraryUse, callee: ScopeProfile) -> bool:
+        """Not where it is the first to touch a heap that grows, as some code would have to."""
+        in_faults = callee.values.get(quantities.PAGE_FAULTS, 0.0) * code.host.fault_seconds
+        is_faulting = callee.timing and 2 * in_faults > callee.timing.seconds
+        return libraries.allocates(use, callee) and (code.program.trims or not is_faulting)
+
+    used, whole = libraries.used(code, is_its_own_work), code.whole_seconds
     faulting = code.fault_seconds
     if code.program.trims and (faulting or used):
         seconds = faulting + (used.seconds if used else 0.0)

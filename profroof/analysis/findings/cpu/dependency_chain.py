@@ -32,6 +32,8 @@ RULE = Rule("dependency-chain", Cause, NEEDS_CPU_COUNTS, spares_brief_kernels=Tr
 _LEAST_DEPENDENT_SHARE = 0.2
 # Interleaving by hand keeps about so many chains going.
 _INTERLEAVED_CHAINS = 3.0
+# In a loop of fewer trips, joining partial results costs what they save.
+_LEAST_SUMMED = 8
 _RECURRENCES = {Trait.RECURRENCE, Trait.REDUCTION, Trait.SUM_IN_MEMORY}
 
 
@@ -116,17 +118,22 @@ def _of_model(code: ModelledCode) -> Outcome:
         return ModelledChain(share, code.traits, "vectors", code.toolchain, saving=saving)
     needs_rows = Trait.RECURRENCE in code.traits and Trait.COLLISIONS not in code.traits
     if needs_rows and regrouped >= LEAST_GAIN:
-        saving = code.saving(regrouped, is_direct=is_direct)
+        saving = replace(
+            code.saving(regrouped, is_direct=is_direct), is_by_flags=bool(code.toolchain.fast_math)
+        )
         return ModelledChain(share, code.traits, "regrouping", code.toolchain, saving=saving)
+    if not needs_rows and (code.trips or math.inf) < _LEAST_SUMMED:
+        return CLEAR
     saving = code.saving(min(unchained, _INTERLEAVED_CHAINS), is_direct=is_direct)
     saving = replace(saving, is_promised=not needs_rows or _has_rows(code))
     return ModelledChain(share, code.traits, "interleaving", code.toolchain, saving=saving)
 
 
 def _has_rows(code: ModelledCode) -> bool:
-    """A recurrence that only ever goes over the same elements has nothing to be interleaved with."""
+    """A recurrence that only ever goes over the same elements has nothing to be interleaved with. Where the
+    data decides when each ends, they do not keep in step."""
     values, moved = code.scope.values, walks.regular_bytes(code.scope)
     is_whole = (
         moved and moved >= values.get(quantities.FOOTPRINT_BYTES, math.inf) * (code.scope.calls or 1) / 2
     )
-    return not (is_whole or code.traits & {Trait.REPEATS, Trait.UNBROKEN})
+    return not (is_whole or code.traits & {Trait.REPEATS, Trait.UNBROKEN, Trait.EARLY_EXIT})

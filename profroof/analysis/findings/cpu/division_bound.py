@@ -1,5 +1,7 @@
 """A loop that waits for the divider."""
 
+from msgspec.structs import replace
+
 from profroof.analysis.findings import remedies, vectors
 from profroof.analysis.findings.evidence import CodeEvidence, UnreadCode
 from profroof.analysis.findings.modelled import ModelledCode
@@ -26,6 +28,7 @@ RULE = Rule("division-bound", Cause, NEEDS_CPU_COUNTS, spares_brief_kernels=True
 _LEAST_DIVIDER_SHARE = 0.2
 # Sharing ends some of the divides, and gains about this power of what ending all would.
 _SHARING_POWER = 0.6
+_SEVERAL = 1.5
 
 
 class BusyDivider(Slowdown, frozen=True):
@@ -76,6 +79,10 @@ class ModelledDivider(Slowdown, frozen=True):
         what = "integer divides" if is_integer else "divides and roots"
         message = f"Its {count} {what} take {units.percent(self.share)} of its time."
         remedy = f"Share one divide among several terms, or compare squares in place of roots. {ROUNDING}"
+        if not self.saving.is_promised:
+            remedy = (
+                f"If it meets the same divisors each time, keep their reciprocals in an array. {ROUNDING}"
+            )
         if self.repeated_share:
             message += (
                 f" {units.percent(self.repeated_share)} of the divides are by a divisor that came before."
@@ -105,6 +112,14 @@ def _of_model(code: ModelledCode) -> Outcome:
     gain = gain if repeated else code.gain(Remedy.NO_DIVIDES) ** _SHARING_POWER
     # Vectors share the divider too, and come first where they gain more, unless the user has ruled them out.
     is_direct = vectors.gain(code) < LEAST_GAIN * gain or code.toolchain.may_forbid_vectors
-    saving = code.saving(gain, is_direct=is_direct)
+    # One divide in each iteration has none to be shared with.
+    is_lone = not (
+        repeated or integers or code.seen(Seen.ROOTS)
+    ) and divides < _SEVERAL * code.scope.values.get(quantities.ITERATIONS, 0.0)
+    saving = replace(
+        code.saving(gain, is_direct=is_direct),
+        is_promised=not is_lone,
+        is_by_flags=bool(repeated and divides and code.toolchain.fast_math),
+    )
     slow = divides + code.seen(Seen.ROOTS)
     return ModelledDivider(slow, integers, repeated, share, code.toolchain.fast_math, saving=saving)

@@ -102,12 +102,14 @@ class ModelledScatter(Slowdown, frozen=True):
     share: float
     prefetch: str | None
     """The intrinsic, if prefetching is the remedy."""
+    is_loop: bool
 
     def statement(self) -> Statement:
         remedy = "Sort the indices or the data, so that neighbours share lines."
         if self.prefetch:
+            steps = "iterations" if self.is_loop else "calls"
             remedy = (
-                f"Prefetch some {_PREFETCH_DISTANCE} iterations ahead with {self.prefetch}. Or s{remedy[1:]}"
+                f"Prefetch some {_PREFETCH_DISTANCE} {steps} ahead with {self.prefetch}. Or s{remedy[1:]}"
             )
         return Statement(
             f"No prefetcher foresees {units.with_prefix(self.misses, '').strip()} of its accesses, which go"
@@ -156,4 +158,4 @@ def _of_model(code: ModelledCode) -> Outcome:
     gain, waiting = prefetched if prefetch else code.gain(Remedy.PACKED), code.share(Part.MEMORY_LATENCY)
     is_only_cost = gain < LEAST_GAIN and waiting >= _LEAST_COST
     saving = code.unpromised(waiting) if is_only_cost else code.saving(gain, moves_less=True)
-    return ModelledScatter(misses, level, stalled, prefetch, saving=saving)
+    return ModelledScatter(misses, level, stalled, prefetch, code.scope.kind == "loop", saving=saving)

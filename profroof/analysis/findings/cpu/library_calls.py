@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from profroof.analysis.findings import libraries
 from profroof.analysis.findings.evidence import TimedCode
-from profroof.analysis.findings.modelled import ended
+from profroof.analysis.findings.modelled import ended, ranged
 from profroof.analysis.findings.rule import (
     CLEAR,
     NEEDS_CPU_COUNTS,
@@ -29,12 +29,13 @@ _MATHS = re.compile(r"lib(m|mvec|imf|svml|quadmath|amdlibm)[-.].*")
 _WITH_VECTOR_FORMS = re.compile(
     r"(a?(sin|cos|tan)h?|atan2|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|erfc?|hypot)f?(32x?|64)?"
 )
+_SINGLE = re.compile(r"(?!erf$).*f(32)?")
 # The name of a vector form tells its instruction set, of which `b` is SSE.
 _VECTOR_FORM = re.compile(r"ZGV([b-e])[NM]\d+\w*?_(\w+)")
-# Of their time, what the vector forms save: at least, usually and at most.
-_VECTOR_SAVINGS = 0.5, 0.8, 0.92
-# And what doing without most of the calls would, which only ranks it: no trace tells whether one can.
-_OTHER_SAVINGS = 0.3, 0.7, 1.0
+# A loop that calls the vector forms gains this share of the factor by which its width grows.
+_GAIN_PER_LANE, _VECTOR_BYTES, _NARROW_BYTES = 0.75, 32, 16
+# Of their time, what doing without most calls would save. That only ranks it: no trace tells whether one can.
+_SAVINGS = 0.3, 0.7, 1.0
 # Of a loop's iterations.
 _USUAL_SHARE = 0.98
 
@@ -83,6 +84,11 @@ def _check(code: TimedCode) -> Outcome:
     has_vectors = _WITH_VECTOR_FORMS.fullmatch(used.entry) and _fits_vectors(code, used.calls or 0.0)
     is_narrow = (form := _VECTOR_FORM.fullmatch(used.entry)) and form[1] == "b"
     build = code.toolchain.for_vectors(fast_math=not is_narrow) if has_vectors or is_narrow else None
-    saving = ended(code.whole_seconds, used.seconds, *(_VECTOR_SAVINGS if build else _OTHER_SAVINGS))
-    saving = replace(saving, is_promised=bool(build), is_by_flags=bool(build))
+    if build:
+        now = _NARROW_BYTES if is_narrow else 4 if _SINGLE.fullmatch(used.entry) else 8
+        # The loop itself gets vectors too. One that does much else may not.
+        own = min(code.account.code_seconds, used.seconds) * (not is_narrow)
+        saving = replace(ranged(used.seconds + own, _GAIN_PER_LANE * _VECTOR_BYTES / now), is_by_flags=True)
+    else:
+        saving = replace(ended(code.whole_seconds, used.seconds, *_SAVINGS), is_promised=False)
     return MathsCalls(used, build, saving=saving, location=used.location, callees=used.callees)

@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec.structs import replace
+
 from profroof.analysis.findings import remedies, vectors, walks
 from profroof.analysis.findings.evidence import CodeEvidence
 from profroof.analysis.findings.modelled import ModelledCode
@@ -115,5 +117,8 @@ def _of_model(code: ModelledCode) -> Outcome:
         code.scope.level_bytes[level].fetched,
         walks.memory_share(code),
         code.toolchain,
-        saving=code.saving(_gain(code), moves_less=True),
+        # A new layout for a library's arguments changes all the code that uses them.
+        saving=replace(
+            code.saving(_gain(code), moves_less=True), is_promised=not code.toolchain.is_installed
+        ),
     )
