@@ -11,9 +11,10 @@ Each folder has its programs, built, and a `cases.toml`. A program prints the se
     remedies = { flags = "./vectors s000 {calls}", strided-access = "./interchanged s000 {calls}" }
     healthy = false                       # or true, for one that should get no cause
 
-A remedy goes by the code of its cause; `flags` is for any advice that names only flags, and `directive` for
-advice to add `omp simd` as well. A first cause that has no remedy here counts as wrong if a remedy other than
-`directive`, which is not legal for every loop, gains 1.3x; and is else left out.
+A remedy goes by the code of its cause; `flags` is for any advice that names only flags, `fast-math` where that
+is among them, and `directive` for advice to add `omp simd` as well. A first cause that has no remedy here
+counts as wrong if a remedy other than `directive`, which is not legal for every loop, gains 1.3x; and is else
+left out.
 """
 
 import json
@@ -29,7 +30,11 @@ from pathlib import Path
 LEAST_GAIN, PROMISED_GAIN, FIT = 1.1, 1.3, 0.25
 # A busy host leaves a core alone only for moments, so a native time is the least of many short runs.
 TIMINGS, SHORTER, LEAST_CALLS = 30, 32, 3
-ADVICE = {"flags": r"^Build with|may do that", "directive": r"^Unless its arrays"}
+ADVICE = {
+    "fast-math": r"^Build with[^.]* -ffast-math|-ffast-math (may )?do that",
+    "flags": r"^Build with",
+    "directive": r"^Unless its arrays",
+}
 
 
 def output(command, folder):

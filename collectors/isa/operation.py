@@ -69,3 +69,5 @@ class Operation(NamedTuple):
     """A bit for each that it uses."""
     masked_lanes: int = 0
     """Of a store whose mask is in a vector."""
+    converts_long: bool = False
+    """Between floating point and an integer of 64 bits."""

@@ -30,6 +30,7 @@ class Is(IntFlag):
     VECTOR = auto()
     IN_FRAME = auto()
     INDIRECT = auto()
+    CONVERTS_LONG = auto()
     PREFETCHED = auto()
     """Its loop prefetches."""
     CHASED = auto()

@@ -229,6 +229,8 @@ class _Loop:
                 traits.add(Trait.SERIAL_INSTRUCTION)
             elif kind == Kind.ROOT:
                 traits.add(Trait.ROOT)
+            elif self._flags[place] & Is.CONVERTS_LONG:
+                traits.add(Trait.CONVERTS_LONG)
             if (
                 self._counts[place] < self._iterations / 2
                 and kind == Kind.MOVE

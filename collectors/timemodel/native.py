@@ -102,7 +102,14 @@ def described(operations: Sequence[Operation], constants: Constants) -> Records:
         return (*registers, *[0] * size)[:size]
 
     def flags(each: Operation) -> int:
-        traits = (each.loads, each.stores, each.vector_bytes > 0, each.is_in_frame, each.is_indirect)
+        traits = (
+            each.loads,
+            each.stores,
+            each.vector_bytes > 0,
+            each.is_in_frame,
+            each.is_indirect,
+            each.converts_long,
+        )
         return sum(bit.value for bit, is_set in zip(Is, traits, strict=False) if is_set)
 
     return np.array(

@@ -430,6 +430,8 @@ def test_what_the_machine_measured_takes_the_place_of_the_table():
         ("c5fc1107", Kind.MOVE, 1, 0, {"stores": True, "vector_bytes": 32}),  # vmovups [rdi], ymm0
         ("c4e2752e07", Kind.VECTOR, 2, 0, {"masked_lanes": 8}),  # vmaskmovps [rdi], ymm1, ymm0
         ("c4e2752d07", Kind.VECTOR, 1, 1, {"masked_lanes": 0}),  # vmaskmovpd ymm0, ymm1, [rdi]
+        ("f2480f2ac0", Kind.CONVERT, 2, 1, {"converts_long": True}),  # cvtsi2sd xmm0, rax
+        ("f20f2ac0", Kind.CONVERT, 2, 1, {"converts_long": False}),  # cvtsi2sd xmm0, eax
         ("31c0", Kind.MOVE, 0, 2, {}),  # xor eax, eax
         ("660fefc0", Kind.MOVE, 0, 1, {}),  # pxor xmm0, xmm0
         ("488d0437", Kind.INTEGER_ADD, 2, 1, {"addressing": ()}),  # lea rax, [rdi+rsi]

@@ -146,6 +146,13 @@ EACH(r, 20) {{ {start}
     assert "loop_trait.unbroken" in figures("") and "loop_trait.unbroken" not in figures("x = c[r];")
 
 
+@pytest.mark.parametrize("kind", ["long", "int"])
+def test_gcc_needs_integers_of_32_bits_to_convert_them_in_vectors(traced, kind):
+    kernel = traced(f"for ({kind} i = 0; i < ({kind})n; i++) a[i] = b[i] * i;", SMALL, 2000)
+    (found,) = (each for each in kernel.findings if each.code == "not-vectorized")
+    assert ("32 bits" in found.remedy) == (kind == "long")
+
+
 def test_a_call_and_its_return_take_two_cycles_each_and_a_jump_one(traced):
     calls = 'EACH(i, n) __asm__ volatile("call 1f; jmp 2f; 1: ret; 2:");'
     kernel = traced(calls, SMALL, 2000, SCALAR + " -mno-red-zone")

@@ -54,6 +54,9 @@ _FLOATING = (Kind.ADD, Kind.MULTIPLY, Kind.FMA, Kind.DIVIDE, Kind.ROOT, Kind.EXT
 _ELEMENT_BYTES = {"d": 8, "s": 4, "h": 2}
 # With one register twice, these give the same whatever it held.
 _IDIOMS = re.compile(r"xor|sub|v?(p?xor|psub|pcmp(eq|gt)).*")
+_LONG_CONVERSIONS = {
+    code for name, code in vars(iced.Code).items() if "CVT" in name and re.search("_RM?64", name)
+}
 _INFO = iced.InstructionInfoFactory()
 
 
@@ -97,6 +100,7 @@ def operation_of(code: bytes) -> Operation:
         is_indirect=kind in (Kind.JUMP, Kind.CALL) and instruction.target is None,
         vector_registers=sum({1 << RegisterExt.number(each) for each in vectors}),
         masked_lanes=_masked_lanes(instruction),
+        converts_long=decoded.code in _LONG_CONVERSIONS,
     )
 
 

@@ -73,6 +73,8 @@ def remedy(traits: frozenset[Trait], toolchain: Toolchain) -> str:
     steps += ["If the source keeps an element for the next iteration, load it again there."] * (
         Trait.KEPT_ELEMENT in traits
     )
+    if Trait.CONVERTS_LONG in traits and not toolchain.interleaves:  # LLVM does so one lane at a time.
+        steps.append("Without AVX-512, the integers that it converts must have 32 bits.")
     directive = toolchain.simd(" reduction" * (Trait.REDUCTION in traits))
     may_overlap = Trait.MANY_ARRAYS in traits and toolchain.no_alias
     if build and may_overlap:

@@ -108,6 +108,8 @@ class Trait(StrEnum):
     """It holds another loop."""
     SERIAL_INSTRUCTION = auto()
     ROOT = auto()
+    CONVERTS_LONG = auto()
+    """Between floating point and integers of 64 bits."""
     CONDITIONS = auto()
     CONDITIONAL_STORE = auto()
     EARLY_EXIT = auto()
