@@ -11,10 +11,10 @@ Each folder has its programs, built, and a `cases.toml`. A program prints the se
     remedies = { flags = "./vectors s000 {calls}", strided-access = "./interchanged s000 {calls}" }
     healthy = false                       # or true, for one that should get no cause
 
-A remedy goes by the code of its cause; `flags` is for any advice that names only flags, `fast-math` where that
-is among them, and `directive` for advice to add `omp simd` as well. A first cause that has no remedy here
-counts as wrong if a remedy other than `directive`, which is not legal for every loop, gains 1.3x; and is else
-left out.
+A remedy goes by the code of its cause; `flags` is for any advice that names only flags, `fast-math` where
+that is among them, and `directive` for advice to add `omp simd` as well. A first cause that has no remedy
+here counts as wrong if a remedy other than `directive`, which is not legal for every loop, gains 1.3x; and is
+else left out.
 """
 
 import json

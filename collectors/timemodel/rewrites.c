@@ -205,13 +205,16 @@ static void fuse(struct step *steps, int32_t count, const struct operation *oper
     }
 }
 
+static void keep_in_register(struct step *step) {
+    step->flags &= ~ACCESS_FLAGS;
+    step->sources[SOURCES - 1] = step->store;
+}
+
 /* Variables live in registers, and so need no copies. */
 static void optimise(struct step *step) {
     int is_variable = step->flags & IS_IN_FRAME, is_copy = step->kind == KIND_MOVE && !(step->flags & ACCESS_FLAGS);
     if (step->kind == KIND_MOVE && (is_variable || is_copy)) drop(step);
-    if (!is_variable || step->flags & IS_DROPPED) return;
-    step->flags &= ~ACCESS_FLAGS;
-    step->sources[SOURCES - 1] = step->store;
+    if (is_variable && !(step->flags & IS_DROPPED)) keep_in_register(step);
 }
 
 /* How many iterations share a vector with this step's. Those left over at a loop's end get half a vector or, after
@@ -256,12 +259,21 @@ static void wait_for_parts(const struct step *steps, struct step *load, int lane
         }
 }
 
+/* It loads again what its loop has stored to one element. */
+static int is_sum_in_memory(const struct step *step) {
+    return step->run && step->store >= step->run &&
+           !(step->flags & (IS_CONSECUTIVE | IS_STRIDED | IS_ONE_LANE | IS_IN_FRAME));
+}
+
 static void vectorise_loops(struct step *steps, int32_t count, const struct operation *operations,
                             const struct core *core, int is_interleaved) {
     struct met {
         int32_t place, run, first;
     } met[1 << BODY_BITS] = {0};
     int shift = -1;
+    for (struct step *step = steps + 1; step < steps + count; step++)
+        if (operations[step->operation].lanes > 1 && is_sum_in_memory(step))
+            keep_in_register(&steps[step->store]), keep_in_register(step);
     for (struct step *step = steps + count - 1; step > steps; step--) {
         const struct operation *operation = &operations[step->operation];
         if (operation->lanes < 2 || !step->run) continue;

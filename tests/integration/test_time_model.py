@@ -88,6 +88,12 @@ def test_a_chain_through_memory_pays_for_the_forwarding():
     assert loop.after("vectors") == loop.cycles
 
 
+def test_vectors_keep_a_sum_that_was_in_memory_in_a_register():
+    body = [load(X), load(Y), arithmetic(Kind.ADD, Y, Y, X), store(Y)]
+    loop = Loop(body, lambda turn: [array(1, turn), array(2, 0), array(2, 0)])
+    assert (loop.cycles, loop.after("vectors")) == (near(6 + 3), near(3 / 4))
+
+
 def test_a_misprediction_costs_the_refill_after_its_branch_resolves():
     """That is after the load's 4 cycles, and one for the branch."""
     body = [load(POINTER), Operation(Kind.INTEGER, (POINTER,), (FLAGS,)), BRANCH]

@@ -367,13 +367,14 @@ def test_fast_math_is_a_flag_too_where_it_regroups_or_takes_reciprocals():
 
 
 def test_vectors_for_one_loop_count_those_that_come_to_its_neighbours_but_no_untried_ones():
-    def saved(neighbour):
-        chain = Slowdown(saving=Saving(0.5, 1, is_of_vectors=True))
+    def saved(neighbour, is_direct=True):
+        chain = Slowdown(saving=Saving(0.5, 1, is_direct, is_of_vectors=True))
         causes = added([{dependency_chain.RULE: chain}, {not_vectorized.RULE: Slowdown(saving=neighbour)}])
         return [each.saving.seconds for each in Breakdown(1, causes, {}).named.values()]
 
     assert saved(Saving(0.2, 1, is_of_vectors=True)) == [approx(0.7)]
-    assert saved(Saving(0.3, 1, is_of_vectors=True)) == [0.5, 0.3]
+    assert saved(Saving(0.3, 1, False, is_of_vectors=True)) == [0.8, 0.3]
+    assert saved(Saving(0.3, 1, False, is_of_vectors=True), is_direct=False) == [0.5, 0.3]
     assert saved(Saving(0.2, 1, is_of_vectors=True, is_promised=False)) == saved(Saving(0.2, 1)) == [0.5]
     parts = [Slowdown(saving=Saving(0.4, 1)), Slowdown(saving=Saving(0.3, 1, is_promised=False))]
     assert added({not_vectorized.RULE: each} for each in parts)[not_vectorized.RULE].saving.seconds == 0.4

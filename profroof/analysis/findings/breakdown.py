@@ -41,7 +41,8 @@ class Breakdown(NamedTuple):
         return self.seconds >= LEAST_GAIN * (self.seconds - cause.saving.seconds)
 
     def _with_vectors_together(self) -> Causes:
-        """Vectors for one loop come to its neighbours too, which alone would not be worth naming."""
+        """Vectors for one loop come to its neighbours too, which alone would not be worth naming. The flags
+        that a chain needs include all the others'."""
         kin = [
             rule
             for rule, each in self.causes.items()
@@ -49,9 +50,18 @@ class Breakdown(NamedTuple):
         ]
         if len(kin) < 2:
             return self.causes
-        first, *others = sorted(kin, key=lambda rule: -self.causes[rule].saving.seconds)
-        small = [self.causes[rule] for rule in others if not self._gains_enough(self.causes[rule])]
-        return self.causes | added({first: each} for each in (self.causes[first], *small))
+        chain = next(
+            (
+                rule
+                for rule in kin
+                if self.causes[rule].saving.is_direct and self._gains_enough(self.causes[rule])
+            ),
+            None,
+        )
+        first = chain or max(kin, key=lambda rule: self.causes[rule].saving.seconds)
+        taken = (rule for rule in kin if chain or rule is first or not self._gains_enough(self.causes[rule]))
+        total = _summed([self.causes[rule] for rule in taken]).saving
+        return self.causes | {first: self.causes[first].with_saving(*total.amounts)}
 
     def scaled(self, share: float) -> "Breakdown":
         causes = {
