@@ -81,7 +81,7 @@ def test_a_triad_keeps_its_exact_counts_through_every_switch(build, flags):
 
 @needs_x86
 def test_the_samplers_own_page_faults_are_not_the_programs(build):
-    """Each of its first 1,024 samples fills pages that are new. This loop touches none."""
+    """Its first 1,024 samples and each window fill pages that are new. This loop touches none."""
     traced = trace(build(COUNTS, "-O1"), geometry=CACHES, tracing=Tracing.BURSTS)
     assert traced["main"].get("page_faults", 0) < 200 + min(traced["main"]["samples"], 1024) / 2
 

@@ -168,6 +168,8 @@ static void put_in_ring(struct context *context, const struct whereabouts *where
     slot->last_tick = tick;
     slot->pause_ns = ticker->pause_ns;
     add_usage(ticker, slot, usage);
+    slot->faults -= least(slot->faults, context->capture.new_pages);
+    context->capture.new_pages = 0;
     for (u32 i = 0; header->has_markers && i < context->tally.open_count; i++)
         slot->open[context->tally.open[i] / 64] |= 1ul << context->tally.open[i] % 64;
     if (context->state == STATE_IN_CALL)

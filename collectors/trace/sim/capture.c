@@ -54,8 +54,10 @@ static u16 translate_address(struct capture *capture, u64 address) {
 }
 
 static void keep(struct capture *capture, struct event event) {
-    if (capture->stage == KEEPING && capture->length < MAX_EVENTS)
-        header->captures.windows[capture->slot].list[capture->length++] = event;
+    if (capture->stage != KEEPING || capture->length >= MAX_EVENTS) return;
+    struct event *place = &header->captures.windows[capture->slot].list[capture->length++];
+    *place = event;
+    capture->new_pages += capture->is_first_use && (u64)place % PAGE == 0;
 }
 
 static void see_access(struct capture *capture, u64 address, u32 bytes, u16 flags) {
@@ -120,6 +122,7 @@ static void begin_keeping(struct context *context) {
     struct capture *capture = &context->capture;
     u32 number = ADD(&header->captures.begun, 1), no = 0;
     capture->slot = number < MAX_WINDOWS ? number : mixed(number) % MAX_WINDOWS;
+    capture->is_first_use = number < MAX_WINDOWS;
     capture->length = capture->recent_instructions = 0;
     struct captured *window = &header->captures.windows[capture->slot];
     capture->stage = SWAP(&window->is_taken, &no, 1) ? KEEPING : NOT_CAPTURING;

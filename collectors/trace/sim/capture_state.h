@@ -59,6 +59,7 @@ struct capture {
     enum { NOT_CAPTURING, LEADING_IN, WAITING, KEEPING } stage;
     u32 slot, account, length, block_bytes, block_flow, has_met;
     u32 instructions, recent_instructions, recent_wrong, recent_walks, walks, misses;
+    u32 is_first_use, new_pages; /* Of its slot, whose pages then fault; and those since the last sample. */
     u64 block_pc, page, executions;
     u64 lines[L1_SETS * L1_WAYS], first_tlb[MOST_TLB_ENTRIES], second_tlb[MOST_TLB_ENTRIES];
     struct arrival {
