@@ -84,6 +84,9 @@ def _of_steps(steps: Records, shared: SharedLines, first_lines: float) -> Iterat
     yield Seen.STRIDED_MISSES, is_sparse & has_stride
     yield Seen.SCATTERED_MISSES, is_sparse & ~has_stride & (flags & Is.SEQUENTIAL == 0)
     yield Seen.SPARSE_BYTES, (is_sparse & (has_stride | (flags & Is.SEQUENTIAL == 0))) * steps["used_bytes"]
+    is_compared = np.zeros(len(steps), bool)
+    is_compared[steps["sources"][np.isin(steps["kind"], [Kind.COMPARE, Kind.EXTREME])]] = True
+    yield Seen.COMPARED_ROOTS, is_compared & (steps["kind"] == Kind.ROOT)
     yield Seen.ITERATIONS, steps["iteration"] == index
     yield Seen.RUNS, steps["run"] == index
     for name, lines in ((Seen.FALSELY_SHARED, shared.falsely), (Seen.TRULY_SHARED, shared.truly)):

@@ -153,6 +153,14 @@ def test_gcc_needs_integers_of_32_bits_to_convert_them_in_vectors(traced, kind):
     assert ("32 bits" in found.remedy) == (kind == "long")
 
 
+def test_a_root_is_known_to_be_compared(traced):
+    flags = f"{SCALAR} -fno-math-errno"
+    compared = traced("EACH(i, n) if (__builtin_sqrt(b[i]) > c[i]) a[i] = 1;", SMALL, 2000, flags)
+    stored = traced("EACH(i, n) a[i] = __builtin_sqrt(b[i]);", SMALL, 2000, flags)
+    assert compared.figures["seen.compared_roots"] == approx(SMALL * 2000, rel=0.01)
+    assert "seen.compared_roots" not in stored.figures
+
+
 def test_a_call_and_its_return_take_two_cycles_each_and_a_jump_one(traced):
     calls = 'EACH(i, n) __asm__ volatile("call 1f; jmp 2f; 1: ret; 2:");'
     kernel = traced(calls, SMALL, 2000, SCALAR + " -mno-red-zone")

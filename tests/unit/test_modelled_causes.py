@@ -289,12 +289,13 @@ def test_divides_from_a_fifth_of_the_time_with_reciprocals_where_divisors_repeat
     assert "constant" in first(dividing(integer_divides=1e9)).remedy
 
 
-def test_sharing_is_promised_from_one_and_a_half_divides_an_iteration():
+def test_sharing_is_promised_from_one_and_a_half_divides_an_iteration_or_for_roots_that_are_compared():
     def found(divides, **seen):
         seen["divides"] = divides * 1e8
         return first(kernel(parts={"divider": 0.75}, gains={"no_divides": 4}, seen=seen, iterations=1e8))
 
-    assert sides(lambda each: found(each).gain, 1.5) == FROM and found(0, roots=1e8).gain
+    assert sides(lambda each: found(each).gain, 1.5) == FROM
+    assert sides(lambda share: found(0, roots=1e8, compared_roots=share * 1e8).gain, 0.5) == FROM
     assert "reciprocals in an array" in found(1).remedy and "Share one" in found(2).remedy
 
 

@@ -67,6 +67,7 @@ class Seen(StrEnum):
     KNOWN_DIVISORS = auto()
     INTEGER_DIVIDES = auto()
     ROOTS = auto()
+    COMPARED_ROOTS = auto()
     CALLS = auto()
     RETURNS = auto()
     FRAME_ACCESSES = auto()

@@ -80,9 +80,8 @@ class ModelledDivider(Slowdown, frozen=True):
         message = f"Its {count} {what} take {units.percent(self.share)} of its time."
         remedy = f"Share one divide among several terms, or compare squares in place of roots. {ROUNDING}"
         if not self.saving.is_promised:
-            remedy = (
-                f"If it meets the same divisors each time, keep their reciprocals in an array. {ROUNDING}"
-            )
+            how = "Where the same operands come again, keep the roots or the reciprocals in an array."
+            remedy = f"{how} Floats take less time than doubles. {ROUNDING}"
         if self.repeated_share:
             message += (
                 f" {units.percent(self.repeated_share)} of the divides are by a divisor that came before."
@@ -112,13 +111,13 @@ def _of_model(code: ModelledCode) -> Outcome:
     gain = gain if repeated else code.gain(Remedy.NO_DIVIDES) ** _SHARING_POWER
     # Vectors share the divider too, and come first where they gain more, unless the user has ruled them out.
     is_direct = vectors.gain(code) < LEAST_GAIN * gain or code.toolchain.may_forbid_vectors
-    # One divide in each iteration has none to be shared with.
-    is_lone = not (
-        repeated or integers or code.seen(Seen.ROOTS)
-    ) and divides < _SEVERAL * code.scope.values.get(quantities.ITERATIONS, 0.0)
+    # One divide in each iteration has none to be shared with, and a root can only go if it is compared.
+    iterations = code.scope.values.get(quantities.ITERATIONS, 0.0)
+    are_several = divides > 0 and divides >= _SEVERAL * iterations
+    can_go = repeated or integers or are_several or 2 * code.seen(Seen.COMPARED_ROOTS) > code.seen(Seen.ROOTS)
     saving = replace(
         code.saving(gain, is_direct=is_direct),
-        is_promised=not is_lone,
+        is_promised=bool(can_go),
         is_by_flags=bool(repeated and divides and code.toolchain.fast_math),
     )
     slow = divides + code.seen(Seen.ROOTS)
