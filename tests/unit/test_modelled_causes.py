@@ -291,11 +291,12 @@ def test_divides_from_a_fifth_of_the_time_with_reciprocals_where_divisors_repeat
 
 def test_sharing_is_promised_from_one_and_a_half_divides_an_iteration_or_for_roots_that_are_compared():
     def found(divides, **seen):
-        seen["divides"] = divides * 1e8
-        return first(kernel(parts={"divider": 0.75}, gains={"no_divides": 4}, seen=seen, iterations=1e8))
+        seen |= {"divides": divides * 1e8, "iterations": 1e8}
+        return first(kernel(parts={"divider": 0.75}, gains={"no_divides": 4}, seen=seen))
 
     assert sides(lambda each: found(each).gain, 1.5) == FROM
     assert sides(lambda share: found(0, roots=1e8, compared_roots=share * 1e8).gain, 0.5) == FROM
+    assert not found(2, roots=2e8).gain
     assert "reciprocals in an array" in found(1).remedy and "Share one" in found(2).remedy
 
 
@@ -344,9 +345,9 @@ def test_code_that_hardly_ran_leaves_vectors_unpromised():
     assert (found.code, found.gain) == ("not-vectorized", None) and "may forbid" in found.message
 
 
-def test_flags_may_cost_the_other_code_5_per_cent_or_save_it_17_and_a_directive_leaves_it_alone():
+def test_flags_may_cost_the_other_code_5_per_cent_or_save_it_25_and_a_directive_leaves_it_alone():
     """The kernel's time against the rest's may be off by 1.4."""
-    for flags, least, most in (("-O2", -0.05, 0.17), ("-O3 -mavx2", 0, 0)):
+    for flags, least, most in (("-O2", -0.05, 0.25), ("-O3 -mavx2", 0, 0)):
         gain = first(vectorisable(), kernel("other", 3), flags=flags).gain
         assert (1 / 1.4 + 3) / gain.program_low == approx(1 / 1.4 / gain.low + 3 * (1 - least))
         assert (1.4 + 3) / gain.program_high == approx(1.4 / gain.high + 3 * (1 - most))
@@ -631,13 +632,14 @@ def test_huge_pages_promise_a_gain_only_up_to_2_us_a_fault():
 def test_the_faults_and_the_brk_of_a_trimmed_heap_are_one_finding():
     """From 30 ns in `brk` for each fault."""
 
-    def found(seconds):
+    def found(seconds, entry="free"):
         return codes(
             faulting(footprint_bytes=1e7),
-            libraries=[library("free", 0.001), in_linux("brk", seconds, entry="free")],
+            libraries=[library(entry, 0.001), in_linux("brk", seconds, entry=entry)],
         )
 
     assert (found(0.031), found(0.029)) == (["allocation"], ["page-faults"])
+    assert found(0.1, "malloc") == ["page-faults"]
 
 
 def test_a_footprint_that_is_mostly_a_guess_hides_no_trimming():

@@ -1,5 +1,7 @@
 """What rules get to see. Each class is one kind of subject."""
 
+import re
+
 from msgspec import Struct
 
 from profroof.analysis.findings.rule import (
@@ -32,7 +34,8 @@ from profroof.data.workload import Inference, Work
 # Faults on so many times as much memory as is in use show that some is mapped again and again.
 _PAGE_BYTES, _REFAULTS = 4096, 3
 _PARALLEL_SHARE = 0.2
-# For each page fault, whose own time a host can multiply. A heap that only grows takes less in `brk`.
+_BRK, _FREES = re.compile(r"_*s?brk"), re.compile(r"free|delete|dealloc")
+# For each page fault, whose own time a host can multiply.
 _TRIMMING_SECONDS = 3e-8
 
 
@@ -130,7 +133,7 @@ class ProgramFacts(Struct, frozen=True, kw_only=True):
     """Of the kernels that run in parallel, if those have a notable share of the work."""
     has_trace: bool = True
     trims: bool = False
-    """malloc keeps giving the top of its heap back, which shows as time in `brk`."""
+    """malloc keeps giving the top of its heap back, which shows as time in `brk` under `free`."""
 
     @classmethod
     def of(cls, profile: Profile, seconds: float | None, *, has_trace: bool) -> "ProgramFacts":
@@ -153,7 +156,14 @@ class ProgramFacts(Struct, frozen=True, kw_only=True):
         largest = max(footprints, key=footprints.__getitem__, default=0)
         in_use = footprints.get(largest, 0.0) - (profile.error(largest, quantities.FOOTPRINT_BYTES) or 0.0)
         faults = sum(of_functions(quantities.PAGE_FAULTS).values())
-        in_brk = sum(each for at, each in times.items() if scopes[at].name.lstrip("_") in ("brk", "sbrk"))
+        in_brk = sum(
+            use.seconds
+            for at, uses in profile.calls.uses.items()
+            for use in uses
+            if scopes[at].kind == "function"
+            and _BRK.fullmatch(scopes[use.callee].name)
+            and _FREES.search(use.entry)
+        )
         return cls(
             seconds=seconds,
             threads=round(threads[max(parallel, key=parallel.__getitem__)]) if is_parallel else 1,

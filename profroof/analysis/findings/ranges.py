@@ -9,7 +9,7 @@ _WIDEST, _WIDEST_LARGE, _LARGE_GAIN = 1.99, 2.99, 3.0
 # A kernel's time over that of the rest may be off by this factor, in a native run and after the change.
 _ODDS_ERROR = 1.4
 # Of the time of a program's other code, what new flags may save: at least and at most.
-_SAVED_BY_FLAGS = -0.05, 0.17
+_SAVED_BY_FLAGS = -0.05, 0.25
 _MOST_SAVED_SHARE = 0.95
 
 

@@ -1,5 +1,7 @@
 """Time in the allocator, and in the page faults that its trimming of the heap brings back."""
 
+from msgspec.structs import replace
+
 from profroof.analysis.findings import libraries
 from profroof.analysis.findings.evidence import TimedCode
 from profroof.analysis.findings.modelled import ended
@@ -13,6 +15,7 @@ from profroof.analysis.findings.rule import (
 )
 from profroof.analysis.profile.calls import LibraryUse
 from profroof.analysis.profile.scope import ScopeProfile
+from profroof.analysis.roofline import time_parts
 from profroof.data import units
 from profroof.data.results.findings import Cause
 from profroof.data.run import quantities
@@ -59,9 +62,11 @@ class Trimming(Slowdown, frozen=True):
 def _check(code: TimedCode) -> Outcome:
     def is_its_own_work(use: LibraryUse, callee: ScopeProfile) -> bool:
         """Not where it is the first to touch a heap that grows, as some code would have to."""
-        in_faults = callee.values.get(quantities.PAGE_FAULTS, 0.0) * code.host.fault_seconds
-        is_faulting = callee.timing and 2 * in_faults > callee.timing.seconds
-        return libraries.allocates(use, callee) and (code.program.trims or not is_faulting)
+        if not libraries.allocates(use, callee):
+            return False
+        seconds = callee.timing.seconds if callee.timing else 0.0
+        own = replace(code, scope=callee, account=time_parts.account(callee, seconds, 0.0, code.host))
+        return code.program.trims or 2 * own.fault_seconds <= seconds
 
     used, whole = libraries.used(code, is_its_own_work), code.whole_seconds
     faulting = code.fault_seconds

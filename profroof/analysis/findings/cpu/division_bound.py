@@ -111,8 +111,8 @@ def _of_model(code: ModelledCode) -> Outcome:
     gain = gain if repeated else code.gain(Remedy.NO_DIVIDES) ** _SHARING_POWER
     # Vectors share the divider too, and come first where they gain more, unless the user has ruled them out.
     is_direct = vectors.gain(code) < LEAST_GAIN * gain or code.toolchain.may_forbid_vectors
-    # One divide in each iteration has none to be shared with, and a root can only go if it is compared.
-    iterations = code.scope.values.get(quantities.ITERATIONS, 0.0)
+    # One divide to an iteration or a root has none to share with. A root can only go if it is compared.
+    iterations = max(code.seen(Seen.ITERATIONS), code.seen(Seen.ROOTS))
     are_several = divides > 0 and divides >= _SEVERAL * iterations
     can_go = repeated or integers or are_several or 2 * code.seen(Seen.COMPARED_ROOTS) > code.seen(Seen.ROOTS)
     saving = replace(
