@@ -43,25 +43,18 @@ class Breakdown(NamedTuple):
     def _with_vectors_together(self) -> Causes:
         """Vectors for one loop come to its neighbours too, which alone would not be worth naming. The flags
         that a chain needs include all the others'."""
-        kin = [
-            rule
+        kin = {
+            rule: each
             for rule, each in self.causes.items()
             if each.saving.is_of_vectors and each.saving.is_promised
-        ]
+        }
         if len(kin) < 2:
             return self.causes
-        chain = next(
-            (
-                rule
-                for rule in kin
-                if self.causes[rule].saving.is_direct and self._gains_enough(self.causes[rule])
-            ),
-            None,
-        )
-        first = chain or max(kin, key=lambda rule: self.causes[rule].saving.seconds)
-        taken = (rule for rule in kin if chain or rule is first or not self._gains_enough(self.causes[rule]))
-        total = _summed([self.causes[rule] for rule in taken]).saving
-        return self.causes | {first: self.causes[first].with_saving(*total.amounts)}
+        named = [rule for rule, each in kin.items() if self._gains_enough(each)]
+        chain = next((rule for rule in named if kin[rule].saving.is_direct), None)
+        first = chain or max(kin, key=lambda rule: kin[rule].saving.seconds)
+        total = _summed([each for rule, each in kin.items() if chain or rule is first or rule not in named])
+        return self.causes | {first: kin[first].with_saving(*total.saving.amounts)}
 
     def scaled(self, share: float) -> "Breakdown":
         causes = {

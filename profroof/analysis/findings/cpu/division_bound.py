@@ -28,6 +28,7 @@ RULE = Rule("division-bound", Cause, NEEDS_CPU_COUNTS, spares_brief_kernels=True
 _LEAST_DIVIDER_SHARE = 0.2
 # Sharing ends some of the divides, and gains about this power of what ending all would.
 _SHARING_POWER = 0.6
+# Divides for each iteration, on average.
 _SEVERAL = 1.5
 
 
