@@ -494,7 +494,7 @@ def in_linux(name, seconds, **options):
 @pytest.mark.parametrize(
     ("code", "called", "saved"),
     [
-        ("library-calls", library("_ZGVbN2vv_pow", 3, "/usr/lib/libmvec.so.1"), (0, 1 - 1 / 1.5, 0.7)),
+        ("library-calls", library("_ZGVbN2vv_pow", 3, "/usr/lib/libmvec.so.1"), (0.02, 1 - 1 / 1.5, 0.7)),
         ("allocation", library("malloc", 3), (0.5, 0.95, 1.3)),
         ("allocation", library("operator new(unsigned long)", 3), (0.5, 0.95, 1.3)),
         ("system-calls", in_linux("write", 3), (0.5, 0.92, 1)),
